@@ -10,9 +10,9 @@ from sklearn.model_selection import GridSearchCV
 from sklearn.preprocessing import scale
 from sklearn.svm import SVC
 
-from tsbids.learning.elimination import eliminate, subset_sizes
+from tsbids.learning.elimination import eliminate, feature_rows, subset_sizes
 from tsbids.learning.folds import stratified_folds, training_masks
-from tsbids.learning.svm import balanced_bounds, intercept, solve
+from tsbids.learning.svm import DUAL, RESIDUAL, balanced_bounds, decide, initial_state, padded_gram, solve
 from tsbids.learning.svm_rfe import (
     Grid,
     fit_rbf,
@@ -49,7 +49,7 @@ def libsvm(**options):
 def follow_path(features, is_case, training, single_step_features=200):
     signs, sizes = np.where(is_case, 1.0, -1.0), subset_sizes(features.shape[1], single_step_features)
     bounds = balanced_bounds(signs, training)
-    return sizes, *eliminate(features.T.copy(), features @ features.T, signs, *bounds, sizes)
+    return sizes, *eliminate(*feature_rows(features), signs, *bounds, sizes)
 
 
 @given(st.integers(0, 1000), st.integers(-2, 8), st.integers(-8, 0))
@@ -57,11 +57,12 @@ def test_solver_reaches_libsvms_optimum(seed, log2_cost, log2_gamma):
     features, is_case = problem(seed, features=6)
     gram, signs = rbf_kernel(features, gamma=2.0**log2_gamma), np.where(is_case, 1.0, -1.0)
     lower, upper = np.multiply(balanced_bounds(signs, np.ones(40, bool)), 2.0**log2_cost)
-    dual, residual = np.zeros(40), signs.copy()
-    solve(gram, lower, upper, dual, residual, 1e-8)
+    state, ours = initial_state(signs, lower, upper), np.empty(40)
+    solve(padded_gram(gram), state, 1e-8)
+    decide(state, ours)
+    dual, residual = state[[DUAL, RESIDUAL], :40]
 
     reference = libsvm(kernel="precomputed", C=2.0**log2_cost).fit(gram, is_case)
-    ours = gram @ dual + intercept(lower, upper, dual, residual)
     np.testing.assert_allclose(residual, signs - gram @ dual, atol=1e-9)
     # libsvm keeps its kernel in single precision, and where no one is on the margin any intercept in a
     # range is optimal.

@@ -1,16 +1,35 @@
 """The SVM solver: sequential minimal optimisation from any feasible start.
 
-It minimises `b'Kb / 2 - y'b` over signed dual coefficients `b` that sum to zero and lie between `lower`
-and `upper`. The state is `b` with its residual `y - Kb`. A held-out person has both bounds at zero, so
+It minimises `b'Kb / 2 - y'b` over signed dual coefficients `b` that sum to zero and lie between a lower and
+an upper bound. The state is `b` with its residual `y - Kb`. A held-out person has both bounds at zero, so
 all inner folds share one kernel matrix and their decision values `y - residual + intercept` come free.
+The padding that fills the last vector of a row is held out in the same way.
 """
+
+from typing import Any
 
 import numpy as np
 
 from tsbids.kernels import kernel
+from tsbids.lanes import (
+    broadcast,
+    lane_count,
+    largest,
+    load,
+    maximum,
+    padded,
+    padded_rows,
+    smallest,
+    splat,
+    store,
+    where_less,
+)
 
 FAST_MATH = {"reassoc", "contract", "nsz", "arcp"}
 """Lets sums be vectorised, and keeps infinities meaningful."""
+
+SIGN, LOWER, UPPER, DUAL, RESIDUAL, _NUMBER, _DIAGONAL, _BEFORE = range(8)
+"""The rows of a state, which has a column for each person."""
 
 _AT_BOUND = 1e-10
 _LEAST_CURVATURE = 1e-12
@@ -30,64 +49,148 @@ def balanced_bounds(signs: np.ndarray, training: np.ndarray) -> tuple[np.ndarray
     )
 
 
-@kernel(fastmath=FAST_MATH)
-def solve(
-    gram: np.ndarray,
-    lower: np.ndarray,
-    upper: np.ndarray,
-    dual: np.ndarray,
-    residual: np.ndarray,
-    tolerance: float,
-) -> int:
-    """Improve `dual` and `residual` in place until optimal, and return the number of steps taken.
+def initial_state(
+    signs: np.ndarray, lower: np.ndarray | float = 0, upper: np.ndarray | float = 0
+) -> np.ndarray:
+    """With every coefficient at zero."""
+    people = len(signs)
+    state = padded_rows(_BEFORE + 1, people)
+    state[SIGN, :people] = state[RESIDUAL, :people] = signs
+    state[LOWER, :people], state[UPPER, :people], state[_NUMBER] = lower, upper, np.arange(state.shape[1])
+    return state
 
-    Pairs are chosen by their second-order gain (Fan, Chen and Lin 2005), and `tolerance` is libsvm's.
+
+def padded_gram(gram: np.ndarray) -> np.ndarray:
+    """A copy of a kernel matrix in the form that the kernels read."""
+    (copy,) = padded(1, len(gram), np.float64)
+    copy[: len(gram), : len(gram)] = gram
+    return copy
+
+
+@kernel(forceinline=True)
+def add_rows(
+    target: np.ndarray, row: int, width: int, matrix: np.ndarray, sources: np.ndarray, factors: np.ndarray
+) -> None:
+    """`target[row, :width] += factors @ matrix[sources]`, and onwards to the end of the padding."""
+    lanes = lane_count(matrix)
+    for column in range(0, width, 2 * lanes):
+        left, right = load(target, row, column), load(target, row, column + lanes)
+        for index in range(len(sources)):
+            factor = splat(factors[index])
+            left += factor * load(matrix, sources[index], column)
+            right += factor * load(matrix, sources[index], column + lanes)
+        store(target, row, column, left)
+        store(target, row, column + lanes, right)
+
+
+@kernel(forceinline=True)
+def remember_dual(state: np.ndarray) -> None:
+    """Call before changing coefficients that `update_residual` is to catch up with."""
+    for i in range(0, state.shape[1], lane_count(state)):
+        store(state, _BEFORE, i, load(state, DUAL, i))
+
+
+@kernel(forceinline=True)
+def update_residual(gram: np.ndarray, state: np.ndarray, changed: np.ndarray, falls: np.ndarray) -> None:
+    """`changed` and `falls` are scratch, with room for everyone."""
+    count = np.uint64(0)
+    for i in range(state.shape[1]):
+        fall = state[_BEFORE, i] - state[DUAL, i]
+        changed[count], falls[count] = i, fall
+        count += np.uint64(fall != 0)
+    add_rows(state, RESIDUAL, state.shape[1], gram, changed[:count], falls)
+
+
+@kernel
+def recompute_residual(gram: np.ndarray, state: np.ndarray, changed: np.ndarray, falls: np.ndarray) -> None:
+    """As `update_residual`, from nothing."""
+    for i in range(0, state.shape[1], lane_count(state)):
+        store(state, _BEFORE, i, splat(0.0))
+        store(state, RESIDUAL, i, load(state, SIGN, i))
+    update_residual(gram, state, changed, falls)
+
+
+@kernel(forceinline=True)
+def _first_largest(values: Any, numbers: Any) -> tuple[int, float]:
+    """From each lane's best value and who has it."""
+    best = largest(values)
+    return int(smallest(where_less(values, splat(best), splat(np.inf), numbers))), best
+
+
+@kernel(forceinline=True)
+def extremes(state: np.ndarray, margin: float) -> tuple[int, float, int, float]:
+    """Who has the highest residual of those free to rise by over `margin`, and its value; then who has the
+    lowest of those free to fall, and its value. The state is optimal if the first is not above the second.
     """
-    people = len(dual)
+    never, zero = splat(-np.inf), splat(0.0)
+    highest, rising, deepest, falling = never, zero, never, zero
+    for i in range(0, state.shape[1], lane_count(state)):
+        dual, residual, number = load(state, DUAL, i), load(state, RESIDUAL, i), load(state, _NUMBER, i)
+        height = where_less(dual + splat(margin), load(state, UPPER, i), residual, never)
+        depth = where_less(load(state, LOWER, i), dual - splat(margin), zero - residual, never)
+        rising, highest = where_less(highest, height, number, rising), maximum(height, highest)
+        falling, deepest = where_less(deepest, depth, number, falling), maximum(depth, deepest)
+    riser, top = _first_largest(highest, rising)
+    faller, bottom = _first_largest(deepest, falling)
+    return riser, top, faller, -bottom
+
+
+@kernel(forceinline=True)
+def _best_partner(gram: np.ndarray, state: np.ndarray, rising: int) -> int:
+    """Whose fall gains most, by the second-order rule of Fan, Chen and Lin (2005)."""
+    highest, own, zero = broadcast(state, RESIDUAL, rising), broadcast(state, _DIAGONAL, rising), splat(0.0)
+    best, falling = zero, zero
+    for i in range(0, state.shape[1], lane_count(state)):
+        gap = maximum(highest - load(state, RESIDUAL, i), zero)
+        gap = where_less(load(state, LOWER, i), load(state, DUAL, i), gap, zero)
+        curvature = own + load(state, _DIAGONAL, i) - splat(2.0) * load(gram, rising, i)
+        gain = gap * gap / maximum(curvature, splat(_LEAST_CURVATURE))
+        falling, best = where_less(best, gain, load(state, _NUMBER, i), falling), maximum(gain, best)
+    return _first_largest(best, falling)[0]
+
+
+@kernel
+def solve(gram: np.ndarray, state: np.ndarray, tolerance: float) -> int:
+    """Improve `state` in place until optimal, and return the number of steps taken.
+
+    `gram` is from `padded_gram`, and `tolerance` is libsvm's.
+    """
     for steps in range(_MOST_STEPS):
-        rising, highest, lowest = 0, -np.inf, np.inf
-        for i in range(people):
-            candidate = residual[i] if dual[i] < upper[i] else -np.inf
-            if candidate > highest:
-                rising, highest = i, candidate
-            candidate = residual[i] if dual[i] > lower[i] else np.inf
-            lowest = min(lowest, candidate)
+        rising, highest, _, lowest = extremes(state, 0.0)
         if not highest - lowest > tolerance:
             return steps
-
-        falling, best_gain, best_curvature = 0, 0.0, 1.0
-        for i in range(people):
-            gap = max(highest - residual[i], 0.0) if dual[i] > lower[i] else 0.0
-            curvature = max(gram[rising, rising] + gram[i, i] - 2 * gram[rising, i], _LEAST_CURVATURE)
-            if gap * gap * best_curvature > best_gain * curvature:
-                falling, best_gain, best_curvature = i, gap * gap, curvature
-
-        room_above, room_below = upper[rising] - dual[rising], dual[falling] - lower[falling]
-        step = min((highest - residual[falling]) / best_curvature, room_above, room_below)
-        dual[rising] = upper[rising] if step == room_above else dual[rising] + step
-        dual[falling] = lower[falling] if step == room_below else dual[falling] - step
-        for i in range(people):
-            residual[i] -= step * (gram[rising, i] - gram[falling, i])
+        if steps == 0:
+            for i in range(state.shape[1]):
+                state[_DIAGONAL, i] = gram[i, i]
+        falling = _best_partner(gram, state, rising)
+        curvature = state[_DIAGONAL, rising] + state[_DIAGONAL, falling] - 2 * gram[rising, falling]
+        ideal = (highest - state[RESIDUAL, falling]) / max(curvature, _LEAST_CURVATURE)
+        above, below = (
+            state[UPPER, rising] - state[DUAL, rising],
+            state[DUAL, falling] - state[LOWER, falling],
+        )
+        step = min(ideal, above, below)
+        state[DUAL, rising] = state[UPPER, rising] if step == above else state[DUAL, rising] + step
+        state[DUAL, falling] = state[LOWER, falling] if step == below else state[DUAL, falling] - step
+        for i in range(0, state.shape[1], lane_count(state)):
+            change = splat(step) * (load(gram, rising, i) - load(gram, falling, i))
+            store(state, RESIDUAL, i, load(state, RESIDUAL, i) - change)
     return _MOST_STEPS
 
 
 @kernel
-def intercept(lower: np.ndarray, upper: np.ndarray, dual: np.ndarray, residual: np.ndarray) -> float:
-    """The middle of the range of optimal intercepts, which is one value if anyone lies on the margin."""
-    highest, lowest = -np.inf, np.inf
-    for i in range(len(dual)):
-        # Equal class weights often put everyone at a bound, where rounding must not free one of them.
-        if dual[i] < upper[i] - _AT_BOUND:
-            highest = max(highest, residual[i])
-        if dual[i] > lower[i] + _AT_BOUND:
-            lowest = min(lowest, residual[i])
-    return (highest + lowest) / 2
+def decide(state: np.ndarray, decisions: np.ndarray) -> None:
+    """Fill `decisions` (people,). Of the optimal intercepts the middle one is taken."""
+    # Equal class weights often put everyone at a bound, where rounding must not free one of them.
+    _, highest, _, lowest = extremes(state, _AT_BOUND)
+    for i in range(len(decisions)):
+        decisions[i] = state[SIGN, i] - state[RESIDUAL, i] + (highest + lowest) / 2
 
 
 @kernel(fastmath=FAST_MATH)
 def solve_over_costs(
     gram: np.ndarray,
-    signs: np.ndarray,
+    state: np.ndarray,
     lower: np.ndarray,
     upper: np.ndarray,
     costs: np.ndarray,
@@ -99,30 +202,24 @@ def solve_over_costs(
 
     The bounds are (folds, people) from `balanced_bounds`. Each cost starts from the solution before it.
     """
-    people = len(signs)
-    dual, residual = np.empty(people), np.empty(people)
-    low, high = np.empty(people), np.empty(people)
-    for fold in range(len(lower)):
+    folds, people = lower.shape
+    changed, falls = np.empty(state.shape[1], np.int64), np.empty(state.shape[1])
+    for fold in range(folds):
         for i in range(people):
-            dual[i] = costs[0] * (lower[fold, i] + upper[fold, i])
-        for i in range(people):
-            fitted = 0.0
-            for j in range(people):
-                fitted += gram[i, j] * dual[j]
-            residual[i] = signs[i] - fitted
-        for index in range(len(costs)):
+            state[DUAL, i] = costs[0] * (lower[fold, i] + upper[fold, i])
+        recompute_residual(gram, state, changed, falls)
+        for index, cost in enumerate(costs):
             # Start from the best feasible multiple of the last solution.
             linear, quadratic = 0.0, _LEAST_CURVATURE
             for i in range(people):
-                linear += dual[i] * signs[i]
-                quadratic += dual[i] * (signs[i] - residual[i])
-            scale = min(linear / abs(quadratic), costs[index] / costs[max(index - 1, 0)])
+                linear += state[DUAL, i] * state[SIGN, i]
+                quadratic += state[DUAL, i] * (state[SIGN, i] - state[RESIDUAL, i])
+            scale = min(linear / abs(quadratic), cost / costs[max(index - 1, 0)])
             for i in range(people):
-                low[i], high[i] = costs[index] * lower[fold, i], costs[index] * upper[fold, i]
-                dual[i] *= scale
-                residual[i] = signs[i] - scale * (signs[i] - residual[i])
-            solve(gram, low, high, dual, residual, tolerance)
-            offset = intercept(low, high, dual, residual)
+                state[LOWER, i], state[UPPER, i] = cost * lower[fold, i], cost * upper[fold, i]
+                state[DUAL, i] *= scale
+                state[RESIDUAL, i] = state[SIGN, i] - scale * (state[SIGN, i] - state[RESIDUAL, i])
+            solve(gram, state, tolerance)
+            decide(state, decisions[fold, index])
             for i in range(people):
-                duals[fold, index, i] = dual[i]
-                decisions[fold, index, i] = signs[i] - residual[i] + offset
+                duals[fold, index, i] = state[DUAL, i]

@@ -11,8 +11,8 @@ import numpy as np
 from scipy.spatial.distance import cdist
 
 from tsbids.learning.calibration import calibration_slope
-from tsbids.learning.elimination import eliminate, subset_sizes
-from tsbids.learning.svm import balanced_bounds, solve_over_costs
+from tsbids.learning.elimination import eliminate, feature_rows, subset_sizes
+from tsbids.learning.svm import balanced_bounds, initial_state, padded_gram, solve_over_costs
 from tsbids.settings.learning import LearningSettings
 
 _TOLERANCE = 1e-3
@@ -86,20 +86,19 @@ def rank_features(
     features: np.ndarray, is_case: np.ndarray, training: np.ndarray, keep: int, settings: LearningSettings
 ) -> np.ndarray:
     """The `keep` features that survive elimination on the people in `training`."""
-    values, signs = np.ascontiguousarray(features.T), _signs(is_case)
+    (values, gram), signs = feature_rows(features), _signs(is_case)
     lower, upper = np.multiply(balanced_bounds(signs, training), settings.elimination_cost)
     sizes = subset_sizes(len(values), settings.single_step_features)
     # A path ends with a fit and a single drop, so it must go one step past the subset.
     path = sizes[: np.sum(sizes >= keep) + 1]
-    return eliminate(values, values.T @ values, signs, lower, upper, path)[0][:keep]
+    return eliminate(values, gram, signs, lower, upper, path)[0][:keep]
 
 
 def select_features(
     features: np.ndarray, is_case: np.ndarray, inner: np.ndarray, settings: LearningSettings
 ) -> Selection:
     """Rank anew in each inner fold, and keep the smallest subset with the best inner accuracy."""
-    values, signs = np.ascontiguousarray(features.T), _signs(is_case)
-    gram = values.T @ values
+    (values, gram), signs = feature_rows(features), _signs(is_case)
     sizes = subset_sizes(len(values), settings.single_step_features)
     bounds = np.multiply(balanced_bounds(signs, inner), settings.elimination_cost)
     rankings, accuracies = [], np.zeros(len(sizes))
@@ -118,12 +117,16 @@ def _solve_rbf(
     """Dual coefficients and decision values, both (folds, costs, people)."""
     duals, decisions = np.empty((2, len(training), len(costs), len(signs)))
     lower, upper = balanced_bounds(signs, training)
-    solve_over_costs(np.exp(-gamma * distances), signs, lower, upper, costs, _TOLERANCE, duals, decisions)
+    gram, state = padded_gram(np.exp(-gamma * distances)), initial_state(signs)
+    solve_over_costs(gram, state, lower, upper, costs, _TOLERANCE, duals, decisions)
     return duals, decisions
 
 
 def _distances(features: np.ndarray) -> np.ndarray:
-    return cdist(features, features, "sqeuclidean")
+    """Squared, between all people. Centred features make the product accurate, and it is far quicker."""
+    products = features @ features.T
+    lengths = np.diagonal(products)
+    return np.maximum(lengths[:, None] + lengths - 2 * products, 0)
 
 
 def grid_accuracies(features: np.ndarray, is_case: np.ndarray, inner: np.ndarray, grid: Grid) -> np.ndarray:

@@ -6,7 +6,7 @@ from collections.abc import Iterator, Sequence
 import numpy as np
 
 from tsbids.kernels import kernel
-from tsbids.networks.lanes import broadcast, lane_count, load, padded, splat, store
+from tsbids.lanes import broadcast, lane_count, load, padded, splat, store
 from tsbids.networks.thresholds import absolute_weights, threshold
 from tsbids.settings.graph import GraphSettings
 

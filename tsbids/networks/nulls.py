@@ -8,7 +8,7 @@ from typing import Literal
 import numpy as np
 
 from tsbids.kernels import kernel
-from tsbids.networks.lanes import PADDING, broadcast, lane_count, load, padded, splat, store, total
+from tsbids.lanes import PADDING, broadcast, lane_count, load, padded, splat, store, total
 from tsbids.networks.paths import efficiency, relax
 
 NullModel = Literal["rewire", "permute"]

@@ -6,7 +6,7 @@ Distances live in the lower triangle of a `lanes.padded` matrix, with infinity w
 import numpy as np
 
 from tsbids.kernels import kernel
-from tsbids.networks.lanes import broadcast, lane_count, load, minimum, padded, store
+from tsbids.lanes import broadcast, lane_count, load, minimum, padded, store
 
 PIVOT_BLOCK = 16
 TIE_TOLERANCE = 1e-10

@@ -1,11 +1,13 @@
 """Explicit SIMD for kernels: a cache line of floats as one value.
 
-The rows of a connectome are too short for numba's loop vectoriser, which spends them on alias checks and
-remainders. LLVM maps these vectors onto whatever registers the processor has. Nothing here checks bounds:
-use matrices from `padded`, whose rows hold a whole number of vectors.
+The rows of a connectome or a kernel matrix are too short for numba's loop vectoriser, which spends them on
+alias checks and remainders. LLVM maps these vectors onto whatever registers the processor has. Nothing here
+checks bounds: use matrices from `padded` or `padded_rows`, whose rows hold a whole number of vectors.
 """
 
+import math
 import operator
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -36,15 +38,27 @@ class _VectorModel(models.PrimitiveModel):
         super().__init__(manager, vector, ir.VectorType(element, vector.lanes))
 
 
+def padded_size(size: int) -> int:
+    return -(-size // PADDING) * PADDING
+
+
+def _aligned_zeros(shape: tuple[int, ...], dtype: type[np.floating]) -> np.ndarray:
+    itemsize, values = np.dtype(dtype).itemsize, math.prod(shape)
+    memory = np.zeros(values + VECTOR_BYTES // itemsize, dtype)
+    start = -memory.ctypes.data % VECTOR_BYTES // itemsize
+    return memory[start : start + values].reshape(shape)
+
+
 def padded(count: int, size: int, dtype: type[np.floating]) -> np.ndarray:
     """A stack of `count` zero matrices with room for (size, size), each row starting on a cache line."""
-    itemsize = np.dtype(dtype).itemsize
-    rows, lanes = -(-size // PADDING) * PADDING, VECTOR_BYTES // itemsize
+    rows, lanes = padded_size(size), VECTOR_BYTES // np.dtype(dtype).itemsize
     # With an odd number of vectors in a row, a column does not crowd into a few sets of the cache.
-    columns = (rows // lanes | 1) * lanes
-    memory = np.zeros(count * rows * columns + lanes, dtype)
-    start = -memory.ctypes.data % VECTOR_BYTES // itemsize
-    return memory[start : start + count * rows * columns].reshape(count, rows, columns)
+    return _aligned_zeros((count, rows, (rows // lanes | 1) * lanes), dtype)
+
+
+def padded_rows(rows: int, size: int) -> np.ndarray:
+    """Zeros (rows, `padded_size(size)`) in double precision, each row starting on a cache line."""
+    return _aligned_zeros((rows, padded_size(size)), np.float64)
 
 
 def _address(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
@@ -102,24 +116,57 @@ def store(typing: Any, matrix: Any, row: Any, column: Any, vector: Any) -> Any:
 
 
 @intrinsic
-def minimum(typing: Any, first: Any, second: Any) -> Any:
-    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        return builder.select(builder.fcmp_ordered("<", *arguments), *arguments)
-
-    return first(first, first), generate
-
-
-@intrinsic
-def total(typing: Any, vector: Any) -> Any:
-    """The sum of the lanes."""
+def where_less(typing: Any, first: Any, second: Any, then: Any, otherwise: Any) -> Any:
+    """`then` in the lanes where `first < second`, and `otherwise` in the rest."""
 
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        result = context.get_constant(vector.dtype, 0)
-        for lane in range(vector.lanes):
-            result = builder.fadd(result, builder.extract_element(arguments[0], ir.IntType(32)(lane)))
-        return result
+        return builder.select(builder.fcmp_ordered("<", *arguments[:2]), *arguments[2:])
 
-    return vector.dtype(vector), generate
+    return first(first, first, first, first), generate
+
+
+Instruction = Callable[[Any, Any, Any], Any]
+"""From a builder and two vectors to one."""
+
+
+def _arithmetic(name: str) -> Instruction:
+    # "contract" lets a product and a sum become one instruction.
+    return lambda builder, first, second: getattr(builder, name)(first, second, flags=("contract",))
+
+
+def _choice(comparison: str) -> Instruction:
+    return lambda builder, *pair: builder.select(builder.fcmp_ordered(comparison, *pair), *pair)
+
+
+def _lane_by_lane(instruction: Instruction) -> Any:
+    @intrinsic
+    def apply(typing: Any, first: Any, second: Any) -> Any:
+        def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+            return instruction(builder, *arguments)
+
+        return first(first, first), generate
+
+    return apply
+
+
+def _across_lanes(instruction: Instruction) -> Any:
+    @intrinsic
+    def reduce(typing: Any, vector: Any) -> Any:
+        def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+            (rest,) = arguments
+            while half := rest.type.count // 2:
+                picks = [ir.VectorType(ir.IntType(32), half)([*range(at, at + half)]) for at in (0, half)]
+                rest = instruction(builder, *(builder.shuffle_vector(rest, rest, pick) for pick in picks))
+            return builder.extract_element(rest, ir.IntType(32)(0))
+
+        return vector.dtype(vector), generate
+
+    return reduce
+
+
+minimum, maximum = _lane_by_lane(_choice("<")), _lane_by_lane(_choice(">"))
+smallest, largest = _across_lanes(_choice("<")), _across_lanes(_choice(">"))
+total = _across_lanes(_arithmetic("fadd"))
 
 
 @intrinsic
@@ -132,14 +179,8 @@ def lane_count(typing: Any, matrix: Any) -> Any:
     return types.intp(matrix), generate
 
 
-def _define_operator(symbol: Any, instruction: str) -> None:
-    @intrinsic
-    def apply(typing: Any, first: Any, second: Any) -> Any:
-        def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-            # "contract" lets a product and a sum become one instruction.
-            return getattr(builder, instruction)(*arguments, flags=("contract",))
-
-        return first(first, first), generate
+def _define_operator(symbol: Any, name: str) -> None:
+    apply = _lane_by_lane(_arithmetic(name))
 
     @overload(symbol)
     def select(first, second):  # type: ignore[no-untyped-def]  # numba compares annotations
@@ -148,9 +189,11 @@ def _define_operator(symbol: Any, instruction: str) -> None:
         return None
 
 
-for _symbol, _instruction in (
+for _symbol, _name in (
     (operator.add, "fadd"),
     (operator.iadd, "fadd"),
+    (operator.sub, "fsub"),
     (operator.mul, "fmul"),
+    (operator.truediv, "fdiv"),
 ):
-    _define_operator(_symbol, _instruction)
+    _define_operator(_symbol, _name)
