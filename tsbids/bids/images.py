@@ -3,7 +3,8 @@
 import zlib
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from functools import lru_cache
 from pathlib import Path
 from typing import Any
 
@@ -85,6 +86,15 @@ def _choose_affine(path: Path, header: Any) -> tuple[np.ndarray, tuple[Finding, 
 
 def read_header(path: Path) -> Header:
     """Raises BadDataError for an image that is unreadable, too large or of unknown orientation."""
+    with _reading(path):
+        status = path.stat()
+    header = _parse_header(path, (status.st_ino, status.st_size, status.st_ctime_ns))
+    return replace(header, affine=header.affine.copy())
+
+
+@lru_cache(maxsize=256)
+def _parse_header(path: Path, file_version: tuple[int, ...]) -> Header:
+    """Kept for a while, as a subject's checks ask for each header many times."""
     with _reading(path):
         header: Any = nib.load(path).header
         shape = tuple(int(size) for size in header.get_data_shape())
