@@ -5,6 +5,7 @@ from collections.abc import Callable, Sequence
 import numpy as np
 
 from tsbids.kernels import kernel, thread_count, thread_map
+from tsbids.lanes import lane_count, load, splat, store
 
 _VOXELS_WORTH_THREADS = 300_000
 
@@ -29,10 +30,34 @@ def reflect(index: int, size: int) -> int:
     return index
 
 
-@kernel(fastmath=True)
-def _add_pair(total: np.ndarray, weight: float, left: np.ndarray, right: np.ndarray) -> None:
-    for index in range(total.size):
-        total[index] += weight * (left[index] + right[index])
+@kernel(fastmath={"contract"})
+def _sum_pairs(source: np.ndarray, starts: np.ndarray, taps: np.ndarray, out: np.ndarray) -> None:
+    """`out` = the sum over taps of each tap times the two stretches of `source` that begin at its `starts`.
+
+    `source` and `out` are single rows, and `starts` is (taps, 2). Sums stay in registers over all taps.
+    """
+    lanes, size = lane_count(out), out.shape[1]
+    whole = size - size % (2 * lanes)
+    for n in range(0, whole, 2 * lanes):
+        first = second = splat(np.float32(0))
+        for tap in range(len(taps)):
+            weight, left, right = splat(taps[tap]), starts[tap, 0] + n, starts[tap, 1] + n
+            first += weight * (load(source, 0, left) + load(source, 0, right))
+            second += weight * (load(source, 0, left + lanes) + load(source, 0, right + lanes))
+        store(out, 0, n, first)
+        store(out, 0, n + lanes, second)
+    for n in range(whole, size):
+        out[0, n] = 0
+        for tap in range(len(taps)):
+            out[0, n] += taps[tap] * (source[0, starts[tap, 0] + n] + source[0, starts[tap, 1] + n])
+
+
+@kernel
+def _starts_around(centre: int, taps: int, stride: int) -> np.ndarray:
+    starts = np.empty((taps, 2), np.int64)
+    for tap in range(taps):
+        starts[tap, 0], starts[tap, 1] = (centre - tap) * stride, (centre + tap) * stride
+    return starts
 
 
 @kernel(fastmath=True)
@@ -49,39 +74,37 @@ def _convolve(
     planes, rows, columns = data.shape
     pad_j, pad_k = taps_j.size - 1, taps_k.size - 1
     width = columns + 2 * pad_k
-    flat = data.reshape(planes, rows * columns)
+    flat = data.reshape(1, data.size)
     source_row = np.empty(rows + 2 * pad_j, np.uint64)
     source_column = np.empty(width, np.uint64)
     for j in range(source_row.size):
         source_row[j] = reflect(j - pad_j, rows) * columns
     for k in range(width):
         source_column[k] = reflect(k - pad_k, columns)
-    along_i = np.empty(rows * columns, np.float32)
-    padded = np.empty(source_row.size * width, np.float32)
-    along_j = np.empty(rows * width, np.float32)
-    along_k = np.empty(rows * width - 2 * pad_k, np.float32)
+    along_i = np.empty((1, rows * columns), np.float32)
+    padded = np.empty((1, source_row.size * width), np.float32)
+    along_j = np.empty((1, rows * width), np.float32)
+    along_k = np.empty((1, rows * width - 2 * pad_k), np.float32)
+    starts_i = np.empty((taps_i.size, 2), np.int64)
+    starts_j, starts_k = _starts_around(pad_j, taps_j.size, width), _starts_around(pad_k, taps_k.size, 1)
     for i in range(first, last):
-        along_i.fill(0)
-        along_j.fill(0)
-        along_k.fill(0)
         for tap in range(taps_i.size):
-            _add_pair(along_i, taps_i[tap], flat[reflect(i - tap, planes)], flat[reflect(i + tap, planes)])
+            starts_i[tap, 0] = reflect(i - tap, planes) * rows * columns
+            starts_i[tap, 1] = reflect(i + tap, planes) * rows * columns
+        _sum_pairs(flat, starts_i, taps_i, along_i)
         for j in range(source_row.size):
-            row, source = padded[j * width :], along_i[source_row[j] :]
-            middle = row[pad_k:]
-            for k in range(columns):
-                middle[k] = source[k]
-            for k in range(pad_k):
-                row[k] = source[source_column[k]]
-                middle[columns + k] = source[source_column[pad_k + columns + k]]
-        for tap in range(taps_j.size):
-            _add_pair(along_j, taps_j[tap], padded[(pad_j - tap) * width :], padded[(pad_j + tap) * width :])
-        for tap in range(taps_k.size):
-            _add_pair(along_k, taps_k[tap], along_j[pad_k - tap :], along_j[pad_k + tap :])
+            start, source = np.uint64(j * width), source_row[j]
+            middle, end = start + np.uint64(pad_k), np.uint64(pad_k + columns)
+            for k in range(np.uint64(columns)):
+                padded[0, middle + k] = along_i[0, source + k]
+            for k in range(np.uint64(pad_k)):
+                padded[0, start + k] = along_i[0, source + source_column[k]]
+                padded[0, start + end + k] = along_i[0, source + source_column[end + k]]
+        _sum_pairs(padded, starts_j, taps_j, along_j)
+        _sum_pairs(along_j, starts_k, taps_k, along_k)
         for j in range(rows):
-            row = along_k[j * width :]
-            for k in range(columns):
-                out[i, j, k] = row[k]
+            for k in range(np.uint64(columns)):
+                out[i, j, k] = along_k[0, np.uint64(j * width) + k]
 
 
 def convolve(data: np.ndarray, taps: Sequence[np.ndarray]) -> np.ndarray:
