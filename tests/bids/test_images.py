@@ -60,14 +60,34 @@ def test_metres_become_millimetres_and_an_impossible_size_is_refused(tmp_path):
         lambda raw: raw[: len(raw) // 2],
         lambda raw: b"version https://git-lfs",
         gzip.decompress,
+        lambda raw: gzip.compress(gzip.decompress(raw)[:-1000]) + raw[:10] + b"\xff" * 1000,
     ],
-    ids=["empty", "cut short", "text", "not compressed"],
+    ids=["empty", "cut short", "text", "not compressed", "garbled near the end"],
 )
 def test_damaged_images_are_named(tmp_path, damage):
     path = write_nifti(tmp_path / "scan.nii.gz", (16, 16, 12, 5))
     path.write_bytes(damage(path.read_bytes()))
     with pytest.raises(BadDataError, match=r"scan\.nii\.gz: The image is damaged"):
         read_volume(path)
+
+
+@pytest.mark.parametrize("name", ["scan.nii", "scan.nii.gz", "scan.img"])
+@pytest.mark.parametrize("shape", [(16, 15, 12), (16, 15, 12, 3), (16, 15, 12, 3, 1)])
+@pytest.mark.parametrize(("kind", "byte_order"), [(nib.Nifti1Image, ">"), (nib.Nifti2Image, "<")])
+def test_values_are_those_that_nibabel_reads(tmp_path, name, shape, kind, byte_order):
+    values = np.random.default_rng(0).normal(500, 3, shape)
+    image = kind(values, RAS, kind.header_class(endianness=byte_order), dtype=np.int16)
+    image.header.extensions.append(nib.nifti1.Nifti1Extension("comment", b"moves the start of the values"))
+    nib.save(image, tmp_path / name)
+    expected = nib.load(tmp_path / name).get_fdata().squeeze().astype(np.float32)
+    np.testing.assert_array_equal(read_volume(tmp_path / name).data, expected)
+
+
+def test_a_replaced_file_has_its_new_header(tmp_path):
+    path = save(tmp_path / "scan.nii", RAS, RAS)
+    read_header(path)
+    save(tmp_path / "mirrored.nii", LAS, LAS).replace(path)
+    np.testing.assert_allclose(read_header(path).affine, LAS)
 
 
 def test_content_not_yet_fetched_points_to_datalad(tmp_path):

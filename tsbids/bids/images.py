@@ -10,7 +10,11 @@ from typing import Any
 
 import nibabel as nib
 import numpy as np
+from isal import igzip
+from isal.igzip_lib import IsalError
+from nibabel.arrayproxy import ArrayProxy
 from nibabel.filebasedimages import ImageFileError
+from nibabel.openers import ImageOpener
 from nibabel.spatialimages import HeaderDataError
 
 from tsbids.errors import BadDataError, Finding
@@ -23,6 +27,14 @@ MAX_VALUES = 2_000_000_000
 _FIELD_OF_VIEW_MM = (40, 1000)
 _MM_PER_UNIT = {"meter": 1000.0, "micron": 0.001}
 _CONVERT_AGAIN = "Convert it again from the scanner's files."
+_READ_ERRORS: Any = (OSError, EOFError, ValueError, zlib.error, IsalError, ImageFileError, HeaderDataError)
+"""Untyped, since isal's stubs take its error class for an instance."""
+
+
+class _FastOpener(ImageOpener):
+    """ISA-L inflates twice as fast as zlib, and inflating a run cannot be split over cores."""
+
+    compress_ext_map = ImageOpener.compress_ext_map | {".gz": (igzip.open, ("mode",))}
 
 
 @dataclass(frozen=True, eq=False)
@@ -41,7 +53,7 @@ class Header:
 def _reading(path: Path) -> Iterator[None]:
     try:
         yield
-    except (OSError, EOFError, ValueError, zlib.error, ImageFileError, HeaderDataError) as error:
+    except _READ_ERRORS as error:
         if path.is_symlink() and not path.exists():
             remedy = "Fetch its content, for example with `datalad get`."
             raise BadDataError("This is a link to a file that is not there.", remedy, path) from error
@@ -119,10 +131,13 @@ def iter_volumes(path: Path) -> Iterator[Volume]:
     """Each 3D volume in turn, as float32 in stored axis order, with 0 for values that are not finite."""
     header = read_header(path)
     with _reading(path):
-        image: Any = nib.load(path, keep_file_open=True, mmap=False)
-        for index in range(header.volumes):
-            data = image.dataobj[:, :, :, index] if image.ndim > 3 else image.dataobj[...]
-            yield Volume(_finite(data).reshape(header.shape), header.affine)
+        image: Any = nib.load(path)
+        stored = image.dataobj
+        layout = ((*header.shape, header.volumes), stored.dtype, stored.offset, stored.slope, stored.inter)
+        with _FastOpener(stored.file_like) as opened:
+            values = ArrayProxy(opened.fobj, layout, mmap=False)
+            for index in range(header.volumes):
+                yield Volume(_finite(values[..., index]), header.affine)
 
 
 def read_volume(path: Path) -> Volume:
