@@ -43,7 +43,8 @@ def fit_tensors(
 
     def fit_block(start: int) -> None:
         block = slice(start, start + _BLOCK)
-        relative = signals[:, block] / np.maximum(signals[:, block].max(axis=0), np.finfo(np.float32).tiny)
+        positive = np.maximum(signals[:, block], 0)
+        relative = positive / np.maximum(positive.max(axis=0), np.finfo(np.float32).tiny)
         logs = np.log(np.maximum(relative, _SIGNAL_FLOOR)).astype(np.float64)
         trust = np.ones_like(logs) if trusted is None else np.where(trusted[:, block], 1.0, _LEAST_WEIGHT)
         solution = _solve(products @ trust, design.T @ (trust * logs))
