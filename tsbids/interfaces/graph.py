@@ -10,7 +10,7 @@ from typing import Any
 
 import numpy as np
 
-from tsbids import networks
+from tsbids import lanes, networks
 from tsbids.audit import Audit
 from tsbids.bids.writing import atomic_path, write_matrix, write_table
 from tsbids.cohort import MODALITY_NAMES, Cohort, Connectomes, Modality
@@ -30,7 +30,7 @@ class ProfileCache:
         self.folder, self.settings, self.seed = folder, settings, seed
         shaping = asdict(settings) | {"single_sparsity": None, "seed": seed}
         self._recipe = hashlib.sha256(repr(shaping).encode())
-        for source in sorted(Path(networks.__file__).parent.glob("*.py")):
+        for source in [*sorted(Path(networks.__file__).parent.glob("*.py")), Path(lanes.__file__)]:
             self._recipe.update(source.read_bytes())
 
     def profile(self, matrices: dict[str, np.ndarray]) -> tuple[Profile, np.ndarray | None]:
