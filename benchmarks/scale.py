@@ -7,10 +7,13 @@ import nibabel as nib
 import numpy as np
 import pandas as pd
 from scipy import ndimage
+from sklearn.cluster import KMeans
 
 from benchmarks.harness import PROGRAMS, Comparison, time_command
+from tsbids.atlases import BUNDLED_ATLAS_IMAGE, BUNDLED_TEMPLATE
 
 FINE_SHAPE, FINE_VOXEL_MM, FINE_VOLUMES = (336, 336, 75), (0.76, 0.76, 2.0), 31
+LARGE_ATLAS = 400
 
 
 def time_dry_run(data, root, subjects):
@@ -53,20 +56,25 @@ def time_fine_dwi(data, root):
     return Comparison("Whole command: DWI of 336 x 336 x 75 x 31", timing)
 
 
-def time_large_atlas(root, regions=400, people=4):
-    rng = np.random.default_rng(0)
-    loadings = rng.normal(size=(12, regions))
-    for number in range(people):
-        series = rng.normal(size=(200, 12)) @ loadings + 3 * rng.normal(size=(200, regions))
-        path = root / f"sub-{number}/func/sub-{number}_task-rest_atlas-Large_stat-mean_timeseries.tsv"
-        path.parent.mkdir(parents=True)
-        pd.DataFrame(series).add_prefix("region").to_csv(path, sep="\t", index=False)
-    timing = time_command(PROGRAMS / "tsbids", root, root / "derivatives", "group", "--analyses", "graph")
-    return Comparison(f"`group --analyses graph`, {people} people, {regions} regions", timing)
+def time_large_atlas(data, root):
+    """The bundled atlas's voxels, divided anew among 400 regions."""
+    labels = nib.load(BUNDLED_ATLAS_IMAGE)
+    voxels = np.argwhere(labels.get_fdata())
+    regions = np.zeros(labels.shape, np.int16)
+    regions[tuple(voxels.T)] = 1 + KMeans(LARGE_ATLAS, max_iter=10, random_state=0).fit_predict(voxels)
+    root.mkdir()
+    stem = root / f"tpl-{BUNDLED_TEMPLATE}_atlas-Large_dseg"
+    nib.Nifti1Image(regions, labels.affine).to_filename(f"{stem}.nii.gz")
+    numbers = np.arange(1, LARGE_ATLAS + 1)
+    table = pd.DataFrame({"index": numbers, "name": [f"region{number}" for number in numbers]})
+    table.to_csv(f"{stem}.tsv", sep="\t", index=False)
+    source, out = data / "scans" / "philips-elition", root.with_name("atlas-out")
+    timing = time_command(PROGRAMS / "tsbids", source, out, "participant", "--atlas", root)
+    return Comparison(f"One real subject, an atlas of {LARGE_ATLAS} regions", timing)
 
 
 def run(data: Path, scratch: Path):
     for subjects in (100, 1000):
         yield time_dry_run(data, scratch / f"raw{subjects}", subjects)
     yield time_fine_dwi(data, scratch / "fine")
-    yield time_large_atlas(scratch / "atlas")
+    yield time_large_atlas(data, scratch / "atlas")
