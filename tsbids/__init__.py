@@ -2,7 +2,7 @@
 
 import os
 
-__version__ = "0.1.0"
+__version__ = "0.1.1"
 
 FORMAT_VERSION = 1
 """Stamped in derivatives and saved models; raise it only together with a migration."""
