@@ -83,6 +83,10 @@ def test_values_are_those_that_nibabel_reads(tmp_path, name, shape, kind, byte_o
     np.testing.assert_array_equal(read_volume(tmp_path / name).data, expected)
 
 
+def test_a_path_may_be_text(tmp_path):
+    assert read_volume(str(save(tmp_path / "scan.nii", RAS, RAS))).shape == (16, 16, 12)
+
+
 def test_a_replaced_file_has_its_new_header(tmp_path):
     path = save(tmp_path / "scan.nii", RAS, RAS)
     read_header(path)

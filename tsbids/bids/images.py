@@ -99,7 +99,7 @@ def _choose_affine(path: Path, header: Any) -> tuple[np.ndarray, tuple[Finding, 
 def read_header(path: Path) -> Header:
     """Raises BadDataError for an image that is unreadable, too large or of unknown orientation."""
     with _reading(path):
-        status = path.stat()
+        status = Path(path).stat()
     header = _parse_header(path, (status.st_ino, status.st_size, status.st_ctime_ns))
     return replace(header, affine=header.affine.copy())
 
