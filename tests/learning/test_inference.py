@@ -184,6 +184,14 @@ def test_an_effect_beside_a_confound_is_found():
     )
 
 
+def test_a_pair_whom_motion_fits_perfectly_does_not_hide_an_effect():
+    random = np.random.default_rng(0)
+    positive, batches = np.arange(52) % 2 == 0, np.repeat([0, 1, 2], [25, 25, 2])
+    confounds = pd.DataFrame({(MOTION, "func"): random.lognormal(size=52)})
+    scores = positive + 0.2 * random.normal(size=52)
+    assert partial_association_p(scores, positive, confounds, batches, np.arange(52), 0.7) < 1e-4
+
+
 def test_groups_that_coincide_with_sites_cannot_be_tested():
     site = np.arange(40) % 2
     assert np.isnan(

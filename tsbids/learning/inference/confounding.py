@@ -48,6 +48,12 @@ def _bases(confounds: pd.DataFrame, batches: np.ndarray, people: int) -> tuple[n
     return linalg.orth(np.column_stack(still), 1e-9), linalg.orth(np.column_stack(still + moving), 1e-9)
 
 
+def _shrinkage(basis: np.ndarray, outcome_left: np.ndarray) -> np.ndarray:
+    """How much of each person's error is left after fitting `basis` and the outcome, as in HC2."""
+    leverage = np.sum(basis**2, axis=1) + outcome_left**2 / (outcome_left @ outcome_left)
+    return np.sqrt(np.maximum(1 - leverage, 1e-9))
+
+
 def partial_association_p(
     scores: np.ndarray,
     outcome: np.ndarray,
@@ -74,15 +80,15 @@ def partial_association_p(
     if score_left @ score_left <= 1e-18 * (scores @ scores):
         return 1.0
 
-    shares = score_left * outcome_left
-    through_motion = np.prod(pair - still @ (still.T @ pair), axis=1) - shares
+    shares, but_for_motion = score_left * outcome_left, pair - still @ (still.T @ pair)
     errors = score_left - shares.sum() / spread * outcome_left
-    if through_motion.sum() > 0:
-        shares -= (1 / reliability - 1) * through_motion
-    slope = shares.sum() / spread
+    with_motion = np.prod(but_for_motion, axis=1)
+    missed = (1 / reliability - 1) * (with_motion.sum() > shares.sum())
+    shares *= 1 + missed
+    slope = (shares.sum() - missed * with_motion.sum()) / spread
 
-    leverage = np.sum(everything**2, axis=1) + outcome_left**2 / spread
-    influence = (shares - slope * outcome_left**2) / np.sqrt(np.maximum(1 - leverage, 1e-9))
+    influence = (shares - slope * outcome_left**2) / _shrinkage(everything, outcome_left)
+    influence -= missed * with_motion / _shrinkage(still, but_for_motion[:, 1])
     robust = np.sum(np.bincount(families, influence) ** 2) / spread**2
     # Few people may carry the comparison, and then the robust variance alone is too noisy to trust.
     variance = DEPENDENCE * max(robust, errors @ errors / freedom / spread, np.finfo(float).tiny)
