@@ -10,7 +10,7 @@ from tsbids.compute import simd
 def lane_by_lane(matrix, results):
     first, second = simd.load(matrix, 0, 1), simd.load(matrix, 1, 1)
     simd.store(results, 0, 0, (first + second) * first / second - simd.broadcast(matrix, 1, 0))
-    simd.store(results, 1, 0, simd.minimum(first, second))
+    simd.store(results, 1, 0, simd.shorter(first, second))
     simd.store(results, 2, 0, simd.maximum(first, second))
     simd.store(results, 3, 0, simd.where_less(first, second, simd.splat(matrix[0, 0]), second))
     return simd.lane_count(matrix), simd.total(first), simd.smallest(first), simd.largest(first)
@@ -45,6 +45,17 @@ def test_padded_rows_start_on_a_cache_line_and_hold_whole_vectors(size):
     for matrix in (*simd.padded(2, size, np.float32), simd.padded_rows(size, size)):
         assert min(matrix.shape) >= size
         assert matrix.ctypes.data % simd.VECTOR_BYTES == matrix.strides[0] % simd.VECTOR_BYTES == 0
+
+
+def test_a_wide_vector_spans_two_cache_lines():
+    @numba.njit
+    def scaled_roots(matrix, out):
+        simd.prefetch(matrix, 1, 0)
+        simd.store(out, 0, 0, simd.root(simd.load_wide(matrix, 1, 2)) * simd.broadcast_wide(matrix, 0, 3))
+
+    matrix, out = np.arange(40.0).reshape(2, 20), np.zeros((1, 20))
+    scaled_roots(matrix, out)
+    assert_array_equal(out[0], [*(3 * np.sqrt(matrix[1, 2:18])), 0, 0, 0, 0])
 
 
 def test_a_block_holds_four_rows_in_turn():

@@ -10,8 +10,9 @@ from numpy.testing import assert_allclose
 from tests.networks.measuring import clustering, measure_network, nodal_metrics
 from tsbids.errors import BadDataError
 from tsbids.networks.metrics import PUBLISHED_GLOBAL_METRICS
-from tsbids.networks.paths import local_efficiency, shortest_distances
-from tsbids.networks.thresholds import absolute_weights, edge_count, threshold
+from tsbids.networks.neighbourhoods import local_efficiency, nested_local_efficiency
+from tsbids.networks.paths import shortest_distances
+from tsbids.networks.thresholds import absolute_weights, cutoffs, edge_count, threshold
 from tsbids.settings.graph import GraphSettings
 
 
@@ -54,6 +55,13 @@ def test_metrics_match_networkx(seed, size, density):
     assert_allclose(clustering(weights), list(nx.clustering(graph, weight="weight").values()), atol=1e-12)
     local = [efficiencies(graph.subgraph(graph[node])).mean() if graph[node] else 0 for node in graph]
     assert_allclose(local_efficiency(weights), local, rtol=1e-12)
+
+
+@given(st.integers(0, 1000), st.integers(2, 50), st.sampled_from([0.1, 0.5, 1.0]), st.sampled_from([None, 4]))
+def test_nested_local_efficiency_is_that_of_each_network_alone(seed, size, density, levels):
+    weights, sparsities = random_network(seed, size, density, levels), [0.05, 0.1, 0.3, 0.32, 0.6, 0.9]
+    expected = [local_efficiency(layer) for layer in threshold(weights, sparsities)]
+    assert_allclose(nested_local_efficiency(weights, cutoffs(weights, sparsities)), expected, rtol=1e-12)
 
 
 @pytest.mark.parametrize("size", [15, 16, 17, 64, 129])

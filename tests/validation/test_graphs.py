@@ -9,8 +9,8 @@ import pytest
 from tests.networks.measuring import clustering, measure_network
 from tsbids.networks.fusion import fuse_thresholds, fusion_rounds
 from tsbids.networks.metrics import PUBLISHED_GLOBAL_METRICS, PUBLISHED_NODAL_METRICS
+from tsbids.networks.neighbourhoods import local_efficiency
 from tsbids.networks.nulls import measure_nulls
-from tsbids.networks.paths import local_efficiency
 from tsbids.networks.profiles import Scope, profile_person
 from tsbids.networks.thresholds import absolute_weights, threshold
 from tsbids.settings.graph import GraphSettings

@@ -53,11 +53,15 @@ class _SourceCache(FunctionCache):
         self._cache_file._source_stamp = (self._cache_file._source_stamp, hash_source(function.__module__))
 
 
-def kernel(function: Callable[..., Any] | None = None, **options: Any) -> Any:
-    """Compile a serial function that releases the GIL. Use as `@kernel` or `@kernel(fastmath=True)`."""
+def kernel(function: Callable[..., Any] | None = None, *, allocates: bool = True, **options: Any) -> Any:
+    """Compile a serial function that releases the GIL. Use as `@kernel` or `@kernel(fastmath=True)`.
+
+    One that `allocates` no array counts no references, which saves time in a kernel that is called often.
+    """
     if function is None:
-        return partial(kernel, **options)
-    compiled: Any = numba.njit(nogil=True, error_model="numpy", **options)(function)
+        return partial(kernel, allocates=allocates, **options)
+    options |= {"nogil": True, "error_model": "numpy", "_nrt": allocates}
+    compiled: Any = numba.njit(**options)(function)
     # numba raises this where it can write to no folder. The kernel is then compiled anew in each process.
     with suppress(RuntimeError):
         compiled._cache = _SourceCache(function)

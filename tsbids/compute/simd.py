@@ -26,10 +26,10 @@ intrinsic: Any = extending.intrinsic
 
 
 class Vector(types.Type):
-    def __init__(self, dtype: types.Float) -> None:
-        self.dtype = dtype
-        self.lanes = 8 * VECTOR_BYTES // dtype.bitwidth
-        super().__init__(f"Vector({dtype})")
+    def __init__(self, dtype: types.Float, lines: int = 1) -> None:
+        self.dtype, self.lines = dtype, lines
+        self.lanes = lines * 8 * VECTOR_BYTES // dtype.bitwidth
+        super().__init__(f"Vector({dtype}, {lines})")
 
 
 @register_model(Vector)
@@ -62,12 +62,12 @@ def padded_rows(rows: int, size: int, dtype: type[np.floating] = np.float64) -> 
     return _aligned_zeros((rows, padded_size(size)), dtype)
 
 
-def _vector_of(matrix: Any) -> Vector:
+def _vector_of(matrix: Any, lines: int = 1) -> Vector:
     """Refuses an array in which the elements of a row are not next to each other."""
     is_matrix = isinstance(matrix, types.Array) and matrix.ndim == 2 and matrix.layout == "C"
     if not (is_matrix and isinstance(matrix.dtype, types.Float)):
         raise TypingError(f"Vectors need a C-ordered matrix of floats, not {matrix}.")
-    return Vector(matrix.dtype)
+    return Vector(matrix.dtype, lines)
 
 
 def _address(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
@@ -81,17 +81,45 @@ def _repeat(builder: Any, scalar: Any, vector_type: Any) -> Any:
     return builder.shuffle_vector(first, first, ir.VectorType(ir.IntType(32), vector_type.count)(None))
 
 
+def _readers(lines: int) -> tuple[Any, Any]:
+    @intrinsic
+    def load(typing: Any, matrix: Any, row: Any, column: Any) -> Any:
+        def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+            address = _address(context, builder, signature, arguments)
+            pointer_type = context.get_value_type(signature.return_type).as_pointer()
+            return builder.load(builder.bitcast(address, pointer_type), align=1)
+
+        return _vector_of(matrix, lines)(matrix, types.intp, types.intp), generate
+
+    @intrinsic
+    def broadcast(typing: Any, matrix: Any, row: Any, column: Any) -> Any:
+        def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+            scalar = builder.load(_address(context, builder, signature, arguments))
+            return _repeat(builder, scalar, context.get_value_type(signature.return_type))
+
+        return Vector(matrix.dtype, lines)(matrix, types.intp, types.intp), generate
+
+    return load, broadcast
+
+
+load, broadcast = _readers(1)
+"""The vector that starts at `matrix[row, column]`, and that one value in every lane."""
+load_wide, broadcast_wide = _readers(2)
+"""The same over two cache lines, which is `PADDING` doubles: one sum need then not wait for the other."""
+
+
 @intrinsic
-def load(typing: Any, matrix: Any, row: Any, column: Any) -> Any:
-    """The vector that starts at `matrix[row, column]`."""
+def prefetch(typing: Any, matrix: Any, row: Any, column: Any) -> Any:
+    """Start to fetch the cache line of `matrix[row, column]`."""
 
-    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        pointer_type = context.get_value_type(signature.return_type).as_pointer()
-        return builder.load(
-            builder.bitcast(_address(context, builder, signature, arguments), pointer_type), align=1
-        )
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
+        address = builder.bitcast(_address(context, builder, signature, arguments), cgutils.voidptr_t)
+        kind = ir.FunctionType(ir.VoidType(), [address.type, *[cgutils.int32_t] * 3])
+        function = cgutils.get_or_insert_function(builder.module, kind, "llvm.prefetch.p0")
+        for_reading, second_level, of_data = map(cgutils.int32_t, (0, 2, 1))
+        builder.call(function, [address, for_reading, second_level, of_data])
 
-    return _vector_of(matrix)(matrix, types.intp, types.intp), generate
+    return types.none(matrix, types.intp, types.intp), generate
 
 
 @intrinsic
@@ -114,17 +142,6 @@ def load_block(typing: Any, matrix: Any, row: Any, column: Any) -> Any:
 
 
 @intrinsic
-def broadcast(typing: Any, matrix: Any, row: Any, column: Any) -> Any:
-    """`matrix[row, column]` in every lane."""
-
-    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        scalar = builder.load(_address(context, builder, signature, arguments))
-        return _repeat(builder, scalar, context.get_value_type(signature.return_type))
-
-    return Vector(matrix.dtype)(matrix, types.intp, types.intp), generate
-
-
-@intrinsic
 def splat(typing: Any, scalar: Any) -> Any:
     """`scalar` in every lane."""
 
@@ -140,7 +157,7 @@ def store(typing: Any, matrix: Any, row: Any, column: Any, vector: Any) -> Any:
         address = _address(context, builder, signature, arguments)
         builder.store(arguments[3], builder.bitcast(address, arguments[3].type.as_pointer()), align=1)
 
-    return types.none(matrix, types.intp, types.intp, _vector_of(matrix)), generate
+    return types.none(matrix, types.intp, types.intp, _vector_of(matrix, vector.lines)), generate
 
 
 @intrinsic
@@ -151,6 +168,17 @@ def where_less(typing: Any, first: Any, second: Any, then: Any, otherwise: Any) 
         return builder.select(builder.fcmp_ordered("<", *arguments[:2]), *arguments[2:])
 
     return first(first, first, first, first), generate
+
+
+@intrinsic
+def root(typing: Any, vector: Any) -> Any:
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        kind, name = arguments[0].type, f"llvm.sqrt.v{vector.lanes}f{vector.dtype.bitwidth}"
+        return builder.call(
+            cgutils.get_or_insert_function(builder.module, ir.FunctionType(kind, [kind]), name), arguments
+        )
+
+    return vector(vector), generate
 
 
 Instruction = Callable[[Any, Any, Any], Any]
@@ -164,6 +192,16 @@ def _arithmetic(name: str) -> Instruction:
 
 def _choice(comparison: str) -> Instruction:
     return lambda builder, *pair: builder.select(builder.fcmp_ordered(comparison, *pair), *pair)
+
+
+def _choice_by_bits(builder: Any, *pair: Any) -> Any:
+    if pair[0].type.element != ir.FloatType():
+        # Only AVX-512 has a minimum of 64-bit integers.
+        return _choice("<")(builder, *pair)
+    integers = ir.VectorType(ir.IntType(32), pair[0].type.count)
+    first, second = (builder.bitcast(each, integers) for each in pair)
+    least = builder.select(builder.icmp_unsigned("<", first, second), first, second)
+    return builder.bitcast(least, pair[0].type)
 
 
 def _lane_by_lane(instruction: Instruction) -> Any:
@@ -192,7 +230,9 @@ def _across_lanes(instruction: Instruction) -> Any:
     return reduce
 
 
-minimum, maximum = _lane_by_lane(_choice("<")), _lane_by_lane(_choice(">"))
+maximum = _lane_by_lane(_choice(">"))
+shorter = _lane_by_lane(_choice_by_bits)
+"""The minimum of values that are not negative. Compared as integers, they leave the adders free."""
 smallest, largest = _across_lanes(_choice("<")), _across_lanes(_choice(">"))
 total = _across_lanes(_arithmetic("fadd"))
 
@@ -221,6 +261,7 @@ for _symbol, _name in (
     (operator.add, "fadd"),
     (operator.iadd, "fadd"),
     (operator.sub, "fsub"),
+    (operator.isub, "fsub"),
     (operator.mul, "fmul"),
     (operator.truediv, "fdiv"),
 ):

@@ -22,6 +22,8 @@ class Graph:
     seed: np.random.SeedSequence = field(default_factory=lambda: np.random.SeedSequence(0))
     systems: tuple[str, ...] = ()
     """Each node's system, where known."""
+    cut_from: "tuple[Graph, int] | None" = None
+    """For a thresholded network: the whole one, and which of the settings' sparsities this is."""
     known: dict[Callable[..., Any], Any] = field(default_factory=dict, init=False, repr=False)
 
 

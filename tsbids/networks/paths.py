@@ -1,19 +1,19 @@
 """Shortest paths in undirected networks, and the metrics that follow from them.
 
-Distances live in the lower triangle of a `lanes.padded` matrix, with infinity where there is no path.
+Distances live in the lower triangle of a `simd.padded` matrix, with infinity where there is no path.
 """
 
 import numpy as np
 
 from tsbids.compute.kernels import kernel
-from tsbids.compute.simd import broadcast, lane_count, load, minimum, padded, store
+from tsbids.compute.simd import broadcast, lane_count, load, padded, shorter, store
 
 PIVOT_BLOCK = 16
 TIE_TOLERANCE = 1e-10
 """Path lengths within this relative difference are equal. Sums of 1/weight rarely tie exactly in floats."""
 
 
-@kernel
+@kernel(allocates=False)
 def relax(distances: np.ndarray, size: int, pivots: np.ndarray, panel: np.ndarray) -> None:
     """Floyd-Warshall steps in place: let paths among the first `size` nodes pass through `pivots`.
 
@@ -34,7 +34,7 @@ def relax(distances: np.ndarray, size: int, pivots: np.ndarray, panel: np.ndarra
             for column in range(0, size, lanes):
                 best = load(panel, slot, column)
                 for earlier in range(slot):
-                    best = minimum(best, broadcast(panel, earlier, pivot) + load(panel, earlier, column))
+                    best = shorter(best, broadcast(panel, earlier, pivot) + load(panel, earlier, column))
                 store(panel, slot, column, best)
         for row in range(0, size, 4):
             for column in range(0, row + 4, lanes):
@@ -42,10 +42,10 @@ def relax(distances: np.ndarray, size: int, pivots: np.ndarray, panel: np.ndarra
                 best2, best3 = load(distances, row + 2, column), load(distances, row + 3, column)
                 for slot in range(count):
                     onward = load(panel, slot, column)
-                    best0 = minimum(best0, broadcast(panel, slot, row) + onward)
-                    best1 = minimum(best1, broadcast(panel, slot, row + 1) + onward)
-                    best2 = minimum(best2, broadcast(panel, slot, row + 2) + onward)
-                    best3 = minimum(best3, broadcast(panel, slot, row + 3) + onward)
+                    best0 = shorter(best0, broadcast(panel, slot, row) + onward)
+                    best1 = shorter(best1, broadcast(panel, slot, row + 1) + onward)
+                    best2 = shorter(best2, broadcast(panel, slot, row + 2) + onward)
+                    best3 = shorter(best3, broadcast(panel, slot, row + 3) + onward)
                 store(distances, row, column, best0)
                 store(distances, row + 1, column, best1)
                 store(distances, row + 2, column, best2)
@@ -82,95 +82,56 @@ def shortest_distances(weights: np.ndarray) -> np.ndarray:
     return lower + lower.T
 
 
-def local_efficiency(weights: np.ndarray) -> np.ndarray:
-    """For each node, the efficiency of the subgraph of its neighbours."""
-    size = len(weights)
-    depth = (size - 1).bit_length()
-    # A matrix for each level of the tree, and the panel.
-    matrices = padded(depth + 2, size, np.float64)
-    matrices[0, :size, :size] = edge_lengths(weights)
-    return _local_efficiency(weights > 0, matrices, depth)
-
-
-@kernel
-def _local_efficiency(linked: np.ndarray, matrices: np.ndarray, depth: int) -> np.ndarray:
-    """Nodes are the leaves of a binary tree. A branch holds the distances among the neighbours of any of its
-    leaves, through the neighbours of all of them, so that leaves share those pivots. On a complete network
-    that takes N^3 log N steps in place of N^4.
-    """
-    size = len(linked)
-    members = np.empty((depth + 1, size), np.int64)
-    pivoted = np.empty((depth + 1, size), np.int64)
-    sizes, kept, pivots = np.empty(depth + 1, np.int64), np.empty(size, np.uint64), np.empty(size, np.int64)
-    sizes[0] = size
-    for node in range(size):
-        members[0, node], pivoted[0, node] = node, False
-    result = np.empty(size)
-    for leaf in range(size):
-        for level in range(1, depth + 1):
-            span = 1 << (depth - level)
-            if leaf % span:
-                continue
-            last = min(leaf + span, size)
-            count = pivot_count = 0
-            for index in range(sizes[level - 1]):
-                node, links = members[level - 1, index], 0
-                for other in range(leaf, last):
-                    links += linked[node, other]
-                kept[count], members[level, count], pivots[pivot_count] = index, node, count
-                pivoted[level, count] = links == last - leaf
-                pivot_count += pivoted[level, count] > pivoted[level - 1, index]
-                count += links > 0
-            sizes[level] = count
-            parent, branch = matrices[level - 1], matrices[level]
-            for row in range(count):
-                source = kept[row]
-                for column in range(np.uint64(row + 1)):
-                    branch[np.uint64(row), column] = parent[source, kept[column]]
-            relax(branch, count, pivots[:pivot_count], matrices[-1])
-        result[leaf] = efficiency(matrices[depth], sizes[depth])
-    return result
-
-
 def betweenness(weights: np.ndarray, distances: np.ndarray) -> np.ndarray:
     """For each node, the shortest paths through it, summed over unordered pairs, with ties shared."""
     lengths = edge_lengths(weights)
     # An edge that is not itself a shortest path lies on none.
-    rows, neighbours = np.nonzero((weights > 0) & (lengths <= distances * (1 + TIE_TOLERANCE)))
-    starts = np.searchsorted(rows, np.arange(len(weights) + 1))
+    lengths[lengths > distances * (1 + TIE_TOLERANCE)] = np.inf
     by_distance = np.argsort(distances, axis=1)
-    return _brandes(distances, by_distance, starts, neighbours.astype(np.uint32), lengths[rows, neighbours])
+    ordered = np.take_along_axis(lengths, by_distance, axis=1)
+    is_edge = (ordered > 0) & (ordered < np.inf)
+    starts = np.append(0, np.cumsum(is_edge.sum(axis=1)))
+    edges = starts, by_distance[is_edge].astype(np.uint32), ordered[is_edge]
+    return _brandes(distances, lengths < np.inf, by_distance, *edges)
 
 
 @kernel
 def _brandes(
     distances: np.ndarray,
+    is_direct: np.ndarray,
     by_distance: np.ndarray,
     starts: np.ndarray,
     neighbours: np.ndarray,
     lengths: np.ndarray,
 ) -> np.ndarray:
-    """Brandes' accumulation, with the distances already known. Edges are in compressed sparse rows."""
+    """Brandes' accumulation, with the distances already known.
+
+    Edges are in compressed sparse rows, each node's shortest first.
+    """
     size = len(distances)
     result, path_counts, dependency = np.zeros(size), np.empty(size), np.empty(size)
     steps = np.empty((len(neighbours) + 1, 2), np.int64)
     for source in range(size):
         reach, step_count = distances[source], 0
+        first_step = reach[by_distance[source, 1]]
         for node in range(size):
-            path_counts[node], dependency[node] = node == source, 0
+            path_counts[node], dependency[node] = is_direct[source, node], 0
         for node in by_distance[source]:
             if reach[node] == np.inf:
                 break
             limit = reach[node] * (1 + TIE_TOLERANCE)
             for edge in range(np.uint64(starts[node]), np.uint64(starts[node + 1])):
+                # Any path but the direct edge also holds a step out of the source.
+                if first_step + lengths[edge] > limit * (1 + TIE_TOLERANCE):
+                    break
                 previous = neighbours[edge]
-                if reach[previous] + lengths[edge] <= limit and reach[previous] < reach[node]:
+                if reach[previous] + lengths[edge] <= limit and 0 < reach[previous] < reach[node]:
                     path_counts[node] += path_counts[previous]
                     steps[step_count, 0], steps[step_count, 1] = previous, node
                     step_count += 1
         for step in range(step_count - 1, -1, -1):
             previous, node = steps[step, 0], steps[step, 1]
-            if previous != source and path_counts[node] > 0:
+            if path_counts[node] > 0:
                 share = path_counts[previous] / path_counts[node] * (1 + dependency[node])
                 dependency[previous] += share
                 result[previous] += share / 2

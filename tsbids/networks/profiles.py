@@ -20,7 +20,7 @@ from tsbids.networks.metrics import (
     PUBLISHED_GLOBAL_METRICS,
     PUBLISHED_NODAL_METRICS,
 )
-from tsbids.networks.thresholds import edge_weights, threshold
+from tsbids.networks.thresholds import cutoffs, edge_weights
 from tsbids.settings.graph import GraphSettings
 
 MATRIX_NAMES = tuple(name for name, kind in NETWORKS.items() if kind.is_graph and kind is not FUSED)
@@ -148,15 +148,16 @@ def _graph_makers(matrices: dict[str, np.ndarray], scope: Scope) -> dict[Network
 def _functional_makers(
     weights: np.ndarray, seeds: np.random.SeedSequence, settings: GraphSettings, graph: Callable[..., Graph]
 ) -> dict[Network, Callable[[], Graph]]:
-    whole, fused, *thresholded = seeds.spawn(2 + len(settings.sparsities))
-    layers = cache(lambda: threshold(weights, settings.sparsities))
+    unthresholded, fused, *thresholded = seeds.spawn(2 + len(settings.sparsities))
+    whole, limits = graph(weights, "permute", seed=unthresholded), cutoffs(weights, settings.sparsities)
     fusion = cache(lambda: fuse_thresholds(weights, settings))
 
     def layer(index: int) -> Graph:
-        return graph(layers()[index], "rewire", seed=thresholded[index])
+        kept = weights * (weights >= limits[index])
+        return graph(kept, "rewire", seed=thresholded[index], cut_from=(whole, index))
 
     return {
-        Network(CORRELATION.name, UNTHRESHOLDED): lambda: graph(weights, "permute", seed=whole),
+        Network(CORRELATION.name, UNTHRESHOLDED): lambda: whole,
         Network(FUSED.name, UNTHRESHOLDED): lambda: graph(fusion(), "permute", seed=fused),
     } | {
         Network(CORRELATION.name, sparsity_label(sparsity)): partial(layer, index)

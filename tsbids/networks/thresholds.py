@@ -33,10 +33,15 @@ def edge_count(size: int, sparsity: float) -> int:
     return (math.ceil(sparsity * size * (size - 1)) + 1) // 2
 
 
+def cutoffs(weights: np.ndarray, sparsities: Sequence[float]) -> np.ndarray:
+    """For each sparsity, the weight of the weakest edge that stays."""
+    ranked = np.sort(weights[np.triu_indices_from(weights, 1)])
+    return ranked[[-edge_count(len(weights), sparsity) for sparsity in sparsities]]
+
+
 def threshold(weights: np.ndarray, sparsities: Sequence[float]) -> list[np.ndarray]:
     """For each sparsity, the network of the strongest edges. They keep their weights, and ties all stay."""
-    ranked = np.sort(weights[np.triu_indices_from(weights, 1)])
-    return [weights * (weights >= ranked[-edge_count(len(weights), sparsity)]) for sparsity in sparsities]
+    return [weights * (weights >= cutoff) for cutoff in cutoffs(weights, sparsities)]
 
 
 def anticorrelated_shares(correlations: np.ndarray, sparsities: Sequence[float]) -> np.ndarray:

@@ -5,9 +5,10 @@ What is undefined is NaN: the path length without an edge, and gamma where no nu
 
 import numpy as np
 
-from tsbids.networks import paths
+from tsbids.networks import neighbourhoods, paths
 from tsbids.networks.graph import Graph, once
 from tsbids.networks.nulls import measure_nulls, triangle_shares
+from tsbids.networks.thresholds import cutoffs
 
 
 @once
@@ -57,8 +58,17 @@ def global_efficiency(graph: Graph) -> float:
     return nodal_efficiency(graph).mean()
 
 
+@once
+def _local_efficiency_by_sparsity(whole: Graph) -> np.ndarray:
+    limits = cutoffs(whole.weights, whole.settings.sparsities)
+    return neighbourhoods.nested_local_efficiency(whole.weights, limits).mean(axis=1)
+
+
 def local_efficiency(graph: Graph) -> float:
-    return paths.local_efficiency(graph.weights).mean()
+    if graph.cut_from:
+        whole, level = graph.cut_from
+        return _local_efficiency_by_sparsity(whole)[level]
+    return neighbourhoods.local_efficiency(graph.weights).mean()
 
 
 def path_length(graph: Graph) -> float:
