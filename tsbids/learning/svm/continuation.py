@@ -12,16 +12,18 @@ Slot 0 of `inverse`, `members` and the direction belongs to the intercept; `size
 import numpy as np
 
 from tsbids.compute.kernels import kernel
-from tsbids.compute.simd import broadcast, lane_count, load, splat, store, total
+from tsbids.compute.simd import broadcast, lane_count, load, maximum, splat, store, total, where_less
 from tsbids.learning.svm.solver import (
     DUAL,
     FAST_MATH,
     LOWER,
+    NUMBER,
     RESIDUAL,
     UPPER,
     add_rows,
     decide,
     extremes,
+    first_largest,
     recompute_residual,
     remember_dual,
     solve,
@@ -35,7 +37,7 @@ _FLAT = 1e-9
 _MOST_PIVOTS_A_PERSON = 20
 
 
-@kernel(forceinline=True)
+@kernel(allocates=False, forceinline=True)
 def _add_outer(matrix: np.ndarray, vectors: np.ndarray, which: int, factor: float, size: int) -> None:
     """Add `factor` times the outer product of `vectors[which, :size]` with itself."""
     lanes = lane_count(matrix)
@@ -45,14 +47,14 @@ def _add_outer(matrix: np.ndarray, vectors: np.ndarray, which: int, factor: floa
             store(matrix, row, column, load(matrix, row, column) + scaled * load(vectors, which, column))
 
 
-@kernel(forceinline=True)
+@kernel(allocates=False, forceinline=True)
 def _restart(gram: np.ndarray, inverse: np.ndarray, members: np.ndarray, person: int) -> int:
     members[1] = person
     inverse[0, 0], inverse[0, 1], inverse[1, 0], inverse[1, 1] = -gram[person, person], 1.0, 1.0, 0.0
     return 2
 
 
-@kernel(forceinline=True)
+@kernel(allocates=False, forceinline=True)
 def _leave(inverse: np.ndarray, members: np.ndarray, size: int, slot: int, work: np.ndarray) -> int:
     """Take the member in `slot` out of the basis; the last member moves there."""
     last = size - 1
@@ -67,7 +69,27 @@ def _leave(inverse: np.ndarray, members: np.ndarray, size: int, slot: int, work:
     return last
 
 
-@kernel(fastmath=FAST_MATH)
+@kernel(allocates=False, forceinline=True)
+def _first_at_bound(
+    state: np.ndarray, members: np.ndarray, size: int, sign: float, work: np.ndarray
+) -> tuple[int, float]:
+    """The slot of the member who first meets a bound along the direction, and the step that it takes."""
+    zero, never = splat(0.0), splat(-np.inf)
+    for k in range(np.uint64(1), np.uint64(size)):
+        side, member = np.uint64(LOWER if sign * work[_DIRECTION, k] > 0 else UPPER), members[k]
+        work[_SPARE, k] = -abs(state[side, member] - state[DUAL, member])
+    work[_SPARE, 0] = -np.inf
+    nearest, slots = never, zero
+    for k in range(0, size, lane_count(work)):
+        direction, slot = load(work, _DIRECTION, k), load(state, NUMBER, 0) + splat(float(k))
+        speed = where_less(slot, splat(float(size)), maximum(direction, zero - direction), zero)
+        closeness = where_less(splat(_FLAT), speed, load(work, _SPARE, k) / speed, never)
+        slots, nearest = where_less(nearest, closeness, slot, slots), maximum(closeness, nearest)
+    first, closest = first_largest(nearest, slots)
+    return first, -closest
+
+
+@kernel(allocates=False, fastmath=FAST_MATH)
 def _enter(
     gram: np.ndarray,
     state: np.ndarray,
@@ -95,7 +117,7 @@ def _enter(
             spare[k] = column[members[k]]
         for k in range(0, size, lane_count(work)):
             store(work, _DIRECTION, k, splat(0.0))
-        add_rows(work, _DIRECTION, size, inverse, slots[:size], spare)
+        add_rows(work, _DIRECTION, _SPARE, size, inverse, slots[:size])
         curvature, excess = diagonal, -border - direction[0]
         for k in range(size):
             curvature -= direction[k] * spare[k]
@@ -109,12 +131,13 @@ def _enter(
             bound = state[UPPER if sign > 0 else LOWER, person]
             if abs(bound - state[DUAL, person]) <= step:
                 step, blocker, stop = abs(bound - state[DUAL, person]), -1, bound
-        for k in range(1, size):
-            member = members[k]
-            bound = state[LOWER if sign * direction[k] > 0 else UPPER, member]
-            room, speed = abs(bound - state[DUAL, member]), abs(direction[k])
-            if room < step * speed and speed > _FLAT:
-                step, blocker, stop = room / speed, k, bound
+        first, reach = _first_at_bound(state, members, size, sign, work)
+        if reach < step:
+            step, blocker, stop = (
+                reach,
+                first,
+                state[LOWER if sign * direction[first] > 0 else UPPER, members[first]],
+            )
         if not step < np.inf:
             step = 0.0
 
@@ -144,7 +167,7 @@ def _enter(
     return size
 
 
-@kernel(forceinline=True)
+@kernel(allocates=False, forceinline=True)
 def _worst_violator(state: np.ndarray, level: float, least: float) -> int:
     """Who would gain most from moving, given the intercept `level`; -1 if nobody gains `least`."""
     rising, highest, falling, lowest = extremes(state, 0.0)
@@ -153,7 +176,7 @@ def _worst_violator(state: np.ndarray, level: float, least: float) -> int:
     return rising if highest - level >= level - lowest else falling
 
 
-@kernel(forceinline=True)
+@kernel(allocates=False, forceinline=True)
 def feature_weight(values: np.ndarray, feature: int, state: np.ndarray) -> float:
     """Its weight in the linear SVM. `values` is (features, people) from `padded_rows`."""
     products = splat(0.0)
@@ -162,7 +185,7 @@ def feature_weight(values: np.ndarray, feature: int, state: np.ndarray) -> float
     return total(products)
 
 
-@kernel(fastmath=FAST_MATH)
+@kernel(allocates=False, fastmath=FAST_MATH)
 def eliminate_singly(
     values: np.ndarray,
     gram: np.ndarray,
@@ -172,17 +195,17 @@ def eliminate_singly(
     decisions: np.ndarray,
     inverse: np.ndarray,
     work: np.ndarray,
+    places: np.ndarray,
 ) -> None:
     """Drop the feature with the smallest weight and refit, once for each row of `decisions`.
 
     `order` lists rows of `values` (features, people), and `gram`, which is used up, is their kernel matrix.
     `order` ends with the survivors first, then the dropped features from last to first. `decisions`
     (fits, people) gets the decision values before each drop. `inverse` and the `WORK_ROWS` of `work` are
-    padded scratch for two more than the people.
+    padded scratch for two more than the people; so are the three rows of `places`, which count from 0.
     """
     people = decisions.shape[1]
-    members, slots = np.empty(people + 2, np.uint32), np.arange(people + 2)
-    changed, falls = np.empty(state.shape[1], np.int64), np.empty(state.shape[1])
+    members, slots, changed = places[0], places[1], places[2]
     anchor = 0
     while state[LOWER, anchor] == state[UPPER, anchor]:
         anchor += 1
@@ -202,7 +225,7 @@ def eliminate_singly(
             slope = state[RESIDUAL, person] - level
             remember_dual(state)
             size = _enter(gram, state, inverse, members, size, person, gram[person], slope, work, slots)
-            update_residual(gram, state, changed, falls)
+            update_residual(gram, state, changed)
         if solve(gram, state, tolerance):
             size = _restart(gram, inverse, members, anchor)
         decide(state, decisions[fit])
@@ -222,4 +245,4 @@ def eliminate_singly(
         size = _enter(gram, state, inverse, members, size, entering, values[dropped], -least, work, slots)
         _add_outer(gram, values, dropped, -1.0, people)
         # From nothing, so that the solver judges the true residual.
-        recompute_residual(gram, state, changed, falls)
+        recompute_residual(gram, state, changed)

@@ -3,7 +3,16 @@
 import numpy as np
 
 from tsbids.compute.kernels import kernel
-from tsbids.compute.simd import lane_count, load, padded, padded_rows, store
+from tsbids.compute.simd import (
+    broadcast_wide,
+    lane_count,
+    load,
+    load_wide,
+    padded,
+    padded_rows,
+    prefetch,
+    store,
+)
 from tsbids.learning.svm.continuation import WORK_ROWS, eliminate_singly, feature_weight
 from tsbids.learning.svm.solver import decide, initial_state, recompute_residual, solve
 
@@ -11,6 +20,7 @@ TOLERANCE = 1e-6
 """Far tighter than libsvm's default, since one swap in the ranking changes every later step."""
 _BLOCK = 256
 """Features whose values fit in the processor's nearer caches together."""
+_DROPPED_AT_ONCE = 32
 
 
 def subset_sizes(features: int, single_step_features: int) -> np.ndarray:
@@ -31,9 +41,9 @@ def feature_rows(features: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
 
 @kernel
 def _refit(grams: np.ndarray, states: np.ndarray, decisions: np.ndarray, step: int) -> None:
-    changed, falls = np.empty(states.shape[2], np.int64), np.empty(states.shape[2])
+    changed = np.empty(states.shape[2], np.uint32)
     for path in range(len(states)):
-        recompute_residual(grams[path], states[path], changed, falls)
+        recompute_residual(grams[path], states[path], changed)
         solve(grams[path], states[path], TOLERANCE)
         decide(states[path], decisions[path, step])
 
@@ -53,21 +63,51 @@ def _absolute_weights(values: np.ndarray, orders: np.ndarray, alive: int, states
 
 
 @kernel
-def _drop(
-    values: np.ndarray, order: np.ndarray, weights: np.ndarray, limit: float, dropped: np.ndarray
-) -> None:
-    """Move the features whose weight is at most `limit` behind the others, and copy them into `dropped`."""
-    ties = len(dropped) - np.sum(weights < limit)
-    weak, kept, gone = np.empty(len(dropped) + 1, np.int64), 0, 0
-    for place, weight in enumerate(weights):
-        goes = (weight < limit) | ((weight == limit) & (ties > 0))
-        ties -= weight == limit
+def _drop(order: np.ndarray, weights: np.ndarray, limit: float, count: int) -> None:
+    """Move the `count` features whose weight is at most `limit` behind the others."""
+    ties = count - np.sum(weights < limit)
+    weak, kept, gone = np.empty(count + 1, order.dtype), np.uint64(0), np.uint64(0)
+    for place in range(np.uint64(len(weights))):
+        goes = (weights[place] < limit) | ((weights[place] == limit) & (ties > 0))
+        ties -= weights[place] == limit
         weak[gone] = order[kept] = order[place]
-        gone, kept = gone + goes, kept + 1 - goes
-    for row in range(gone):
+        gone, kept = gone + np.uint64(goes), kept + np.uint64(not goes)
+    for row in range(np.uint64(count)):
         order[kept + row] = weak[row]
-        for column in range(0, values.shape[1], lane_count(values)):
-            store(dropped, row, column, load(values, weak[row], column))
+
+
+@kernel
+def _subtract_products(gram: np.ndarray, values: np.ndarray, features: np.ndarray, block: np.ndarray) -> None:
+    """Take `features` out of the kernel matrix. BLAS needs a copy of them, and is slow on few people."""
+    people, lanes = values.shape[1], lane_count(values)
+    for first in range(0, len(features), len(block)):
+        count = min(len(block), len(features) - first)
+        for slot in range(count):
+            for column in range(0, people, lanes):
+                store(block, slot, column, load(values, features[first + slot], column))
+        coming = first + count
+        for row in range(0, people, 4):
+            for column in range(0, row + 4, 2 * lanes):
+                # The next block's features lie scattered in memory, so they are sent for in good time.
+                if coming < min(first + 2 * count, len(features)):
+                    for line in range(0, people, lanes):
+                        prefetch(values, features[coming], line)
+                    coming += 1
+                sum0, sum1 = load_wide(gram, row, column), load_wide(gram, row + 1, column)
+                sum2, sum3 = load_wide(gram, row + 2, column), load_wide(gram, row + 3, column)
+                for slot in range(count):
+                    across = load_wide(block, slot, column)
+                    sum0 -= broadcast_wide(block, slot, row) * across
+                    sum1 -= broadcast_wide(block, slot, row + 1) * across
+                    sum2 -= broadcast_wide(block, slot, row + 2) * across
+                    sum3 -= broadcast_wide(block, slot, row + 3) * across
+                store(gram, row, column, sum0)
+                store(gram, row + 1, column, sum1)
+                store(gram, row + 2, column, sum2)
+                store(gram, row + 3, column, sum3)
+    for row in range(np.uint64(people)):
+        for column in range(row):
+            gram[column, row] = gram[row, column]
 
 
 @kernel
@@ -82,13 +122,22 @@ def _finish(
     inverse: np.ndarray,
     work: np.ndarray,
 ) -> None:
-    changed, falls = np.empty(states.shape[2], np.int64), np.empty(states.shape[2])
+    places = np.empty((3, work.shape[1]), np.uint32)
+    places[:] = np.arange(work.shape[1])
     for path in range(len(states)):
         gram, state = grams[path], states[path]
-        recompute_residual(gram, state, changed, falls)
+        recompute_residual(gram, state, places[2])
         inverse[:], work[:] = 0, 0
         eliminate_singly(
-            values, gram, state, TOLERANCE, orders[path][:alive], decisions[path][step:], inverse, work
+            values,
+            gram,
+            state,
+            TOLERANCE,
+            orders[path][:alive],
+            decisions[path][step:],
+            inverse,
+            work,
+            places,
         )
 
 
@@ -110,15 +159,15 @@ def eliminate(
     decisions, orders = np.empty((paths, len(sizes), people)), np.tile(np.arange(len(values)), (paths, 1))
     states, grams = initial_state(signs, lower, upper), padded(paths, people, np.float64)
     grams[:, :people, :people] = gram
-    scratch = padded_rows(len(values) // 10, people)
+    scratch = padded_rows(_DROPPED_AT_ONCE, people)
 
     step = 0
     while step + 1 < len(sizes) and (count := sizes[step] - sizes[step + 1]) > 1:
         _refit(grams, states, decisions, step)
-        weights, dropped = _absolute_weights(values, orders, sizes[step], states), scratch[:count]
+        weights = _absolute_weights(values, orders, sizes[step], states)
         for own_gram, order, own in zip(grams, orders, weights, strict=True):
-            _drop(values, order, own, np.partition(own, count - 1)[count - 1], dropped)
-            own_gram[:, : values.shape[1]] -= dropped.T @ dropped
+            _drop(order, own, np.partition(own, count - 1)[count - 1], count)
+            _subtract_products(own_gram, values, order[sizes[step + 1] : sizes[step]], scratch)
         step += 1
 
     (inverse,), work = padded(1, people + 2, np.float64), padded_rows(WORK_ROWS, people + 2)

@@ -13,10 +13,13 @@ import numpy as np
 
 from tsbids.compute.kernels import kernel
 from tsbids.compute.simd import (
+    PADDING,
     broadcast,
+    broadcast_wide,
     lane_count,
     largest,
     load,
+    load_wide,
     maximum,
     padded,
     padded_rows,
@@ -29,7 +32,7 @@ from tsbids.compute.simd import (
 FAST_MATH = {"reassoc", "contract", "nsz", "arcp"}
 """Lets sums be vectorised, and keeps infinities meaningful."""
 
-SIGN, LOWER, UPPER, DUAL, RESIDUAL, _NUMBER, _DIAGONAL, _BEFORE = range(8)
+SIGN, LOWER, UPPER, DUAL, RESIDUAL, NUMBER, _DIAGONAL, _FALLS, _BEFORE = range(9)
 """The rows of a state, which has a column for each person."""
 
 _AT_BOUND = 1e-10
@@ -58,7 +61,7 @@ def initial_state(
     state = padded_rows(math.prod(stack) * (_BEFORE + 1), people).reshape(*stack, _BEFORE + 1, -1)
     state[..., SIGN, :people] = state[..., RESIDUAL, :people] = signs
     state[..., LOWER, :people], state[..., UPPER, :people] = lower, upper
-    state[..., _NUMBER, :] = np.arange(state.shape[-1])
+    state[..., NUMBER, :] = np.arange(state.shape[-1])
     return state
 
 
@@ -69,57 +72,59 @@ def padded_gram(gram: np.ndarray) -> np.ndarray:
     return copy
 
 
-@kernel(forceinline=True)
+@kernel(allocates=False, forceinline=True)
 def add_rows(
-    target: np.ndarray, row: int, width: int, matrix: np.ndarray, sources: np.ndarray, factors: np.ndarray
+    target: np.ndarray, row: int, which: int, width: int, matrix: np.ndarray, sources: np.ndarray
 ) -> None:
-    """`target[row, :width] += factors @ matrix[sources]`, and onwards to the end of the padding."""
-    lanes = lane_count(matrix)
-    for column in range(0, width, 2 * lanes):
-        left, right = load(target, row, column), load(target, row, column + lanes)
-        for index in range(len(sources)):
-            factor = splat(factors[index])
-            left += factor * load(matrix, sources[index], column)
-            right += factor * load(matrix, sources[index], column + lanes)
-        store(target, row, column, left)
-        store(target, row, column + lanes, right)
+    """`target[row, :width] += target[which] @ matrix[sources]`, and onwards to the end of the padding."""
+    last = len(sources) - 1
+    for column in range(0, width, PADDING):
+        # Two sums, so that each addition need not wait for the last.
+        even = load_wide(target, row, column)
+        odd = even - even
+        for index in range(1, len(sources), 2):
+            even += broadcast_wide(target, which, index - 1) * load_wide(matrix, sources[index - 1], column)
+            odd += broadcast_wide(target, which, index) * load_wide(matrix, sources[index], column)
+        if len(sources) % 2:
+            even += broadcast_wide(target, which, last) * load_wide(matrix, sources[last], column)
+        store(target, row, column, even + odd)
 
 
-@kernel(forceinline=True)
+@kernel(allocates=False, forceinline=True)
 def remember_dual(state: np.ndarray) -> None:
     """Call before changing coefficients that `update_residual` is to catch up with."""
     for i in range(0, state.shape[1], lane_count(state)):
         store(state, _BEFORE, i, load(state, DUAL, i))
 
 
-@kernel(forceinline=True)
-def update_residual(gram: np.ndarray, state: np.ndarray, changed: np.ndarray, falls: np.ndarray) -> None:
-    """`changed` and `falls` are scratch, with room for everyone."""
+@kernel(allocates=False, forceinline=True)
+def update_residual(gram: np.ndarray, state: np.ndarray, changed: np.ndarray) -> None:
+    """`changed` is scratch, with room for everyone."""
     count = np.uint64(0)
     for i in range(state.shape[1]):
         fall = state[_BEFORE, i] - state[DUAL, i]
-        changed[count], falls[count] = i, fall
+        changed[count], state[_FALLS, count] = i, fall
         count += np.uint64(fall != 0)
-    add_rows(state, RESIDUAL, state.shape[1], gram, changed[:count], falls)
+    add_rows(state, RESIDUAL, _FALLS, state.shape[1], gram, changed[:count])
 
 
-@kernel
-def recompute_residual(gram: np.ndarray, state: np.ndarray, changed: np.ndarray, falls: np.ndarray) -> None:
+@kernel(allocates=False)
+def recompute_residual(gram: np.ndarray, state: np.ndarray, changed: np.ndarray) -> None:
     """As `update_residual`, from nothing."""
     for i in range(0, state.shape[1], lane_count(state)):
         store(state, _BEFORE, i, splat(0.0))
         store(state, RESIDUAL, i, load(state, SIGN, i))
-    update_residual(gram, state, changed, falls)
+    update_residual(gram, state, changed)
 
 
-@kernel(forceinline=True)
-def _first_largest(values: Any, numbers: Any) -> tuple[int, float]:
+@kernel(allocates=False, forceinline=True)
+def first_largest(values: Any, numbers: Any) -> tuple[int, float]:
     """From each lane's best value and who has it."""
     best = largest(values)
     return int(smallest(where_less(values, splat(best), splat(np.inf), numbers))), best
 
 
-@kernel(forceinline=True)
+@kernel(allocates=False, forceinline=True)
 def extremes(state: np.ndarray, margin: float) -> tuple[int, float, int, float]:
     """Who has the highest residual of those free to rise by over `margin`, and its value; then who has the
     lowest of those free to fall, and its value. The state is optimal if the first is not above the second.
@@ -127,17 +132,17 @@ def extremes(state: np.ndarray, margin: float) -> tuple[int, float, int, float]:
     never, zero = splat(-np.inf), splat(0.0)
     highest, rising, deepest, falling = never, zero, never, zero
     for i in range(0, state.shape[1], lane_count(state)):
-        dual, residual, number = load(state, DUAL, i), load(state, RESIDUAL, i), load(state, _NUMBER, i)
+        dual, residual, number = load(state, DUAL, i), load(state, RESIDUAL, i), load(state, NUMBER, i)
         height = where_less(dual + splat(margin), load(state, UPPER, i), residual, never)
         depth = where_less(load(state, LOWER, i), dual - splat(margin), zero - residual, never)
         rising, highest = where_less(highest, height, number, rising), maximum(height, highest)
         falling, deepest = where_less(deepest, depth, number, falling), maximum(depth, deepest)
-    riser, top = _first_largest(highest, rising)
-    faller, bottom = _first_largest(deepest, falling)
+    riser, top = first_largest(highest, rising)
+    faller, bottom = first_largest(deepest, falling)
     return riser, top, faller, -bottom
 
 
-@kernel(forceinline=True)
+@kernel(allocates=False, forceinline=True)
 def _best_partner(gram: np.ndarray, state: np.ndarray, rising: int) -> int:
     """Whose fall gains most, by the second-order rule of Fan, Chen and Lin (2005)."""
     highest, own, zero = broadcast(state, RESIDUAL, rising), broadcast(state, _DIAGONAL, rising), splat(0.0)
@@ -147,11 +152,11 @@ def _best_partner(gram: np.ndarray, state: np.ndarray, rising: int) -> int:
         gap = where_less(load(state, LOWER, i), load(state, DUAL, i), gap, zero)
         curvature = own + load(state, _DIAGONAL, i) - splat(2.0) * load(gram, rising, i)
         gain = gap * gap / maximum(curvature, splat(_LEAST_CURVATURE))
-        falling, best = where_less(best, gain, load(state, _NUMBER, i), falling), maximum(gain, best)
-    return _first_largest(best, falling)[0]
+        falling, best = where_less(best, gain, load(state, NUMBER, i), falling), maximum(gain, best)
+    return first_largest(best, falling)[0]
 
 
-@kernel
+@kernel(allocates=False)
 def solve(gram: np.ndarray, state: np.ndarray, tolerance: float) -> int:
     """Improve `state` in place until optimal, and return the number of steps taken.
 
@@ -180,7 +185,7 @@ def solve(gram: np.ndarray, state: np.ndarray, tolerance: float) -> int:
     return _MOST_STEPS
 
 
-@kernel
+@kernel(allocates=False)
 def decide(state: np.ndarray, decisions: np.ndarray) -> None:
     """Fill `decisions` (people,). Of the optimal intercepts the middle one is taken."""
     # Equal class weights often put everyone at a bound, where rounding must not free one of them.
@@ -205,11 +210,11 @@ def solve_over_costs(
     The bounds are (folds, people) from `balanced_bounds`. Each cost starts from the solution before it.
     """
     folds, people = lower.shape
-    changed, falls = np.empty(state.shape[1], np.int64), np.empty(state.shape[1])
+    changed = np.empty(state.shape[1], np.uint32)
     for fold in range(folds):
         for i in range(people):
             state[DUAL, i] = costs[0] * (lower[fold, i] + upper[fold, i])
-        recompute_residual(gram, state, changed, falls)
+        recompute_residual(gram, state, changed)
         for index, cost in enumerate(costs):
             # Start from the best feasible multiple of the last solution.
             linear, quadratic = 0.0, _LEAST_CURVATURE
