@@ -10,12 +10,14 @@ import numpy as np
 from scipy import sparse
 
 from tsbids.compute.kernels import kernel
+from tsbids.compute.simd import PADDING, load, maximum, padded_rows, root, splat, store, where_less
 from tsbids.stats.linear import CONFIDENCE, LinearModel
+from tsbids.stats.signed_sums import empty_table, encode_signs, sum_with_signs
 
 OUTCOMES_AT_ONCE = 256
 
-_TILE_ROWS, _TILE_DRAWS = 512, 500
-"""One matrix product of this size stays in the processor's cache."""
+_TILE_DRAWS = 1000
+"""The sums of this many draws stay in the processor's cache."""
 _TIE = 1e-4
 """A permuted t within this share of the observed one is a tie, and counts against the finding."""
 _LARGEST_T = 100
@@ -31,7 +33,7 @@ def draw_signs(families: np.ndarray, count: int, seed: int) -> np.ndarray:
 
 
 class Permutations:
-    """Refits one model to flipped residuals, for many outcomes and draws in one matrix product.
+    """Refits one model to flipped residuals, for many outcomes and draws at once.
 
     The robust variance of flipped residuals is a constant, plus products of a few of their weighted sums.
     Products that hardly vary between draws are replaced by their means, so large studies need few sums.
@@ -40,6 +42,8 @@ class Permutations:
     def __init__(self, model: LinearModel, count: int, seed: int) -> None:
         self.model, self.count = model, count
         self.signs = draw_signs(model.families, count, seed)
+        self._members = model.members.astype(np.float32)
+        self._codes = encode_signs(self._members @ self.signs)
         self._unshrinker = model.unshrinker(model.nuisance)
         partners, directions, gains = _variance_terms(model)
         steady = np.cumsum(gains**2) < _SAME_TAILS * model.rank**2
@@ -60,15 +64,13 @@ class Permutations:
 
     def t(self, residuals: np.ndarray, first: int = 0, stop: int | None = None) -> np.ndarray:
         """The robust t as (outcomes, draws), for the draws from `first` up to `stop`."""
-        signs = self.signs[:, first:stop]
-        t = np.empty((len(residuals), signs.shape[1]), np.float32)
-        step = max(_TILE_ROWS // len(self._factors), 1)
-        for row in range(0, len(t), step):
-            left = (residuals[row : row + step, None] * self._factors).reshape(-1, len(signs))
-            for draw in range(0, t.shape[1], _TILE_DRAWS):
-                sums = left @ signs[:, draw : draw + _TILE_DRAWS]
-                _studentize(sums, self.model.rank, self._gains, t, row, draw)
-        return t
+        codes, each = self._codes[first:stop], len(self._factors)
+        padded = np.pad(residuals.T, ((0, 0), (0, -len(residuals) % PADDING)))
+        values = np.stack([self._members @ (factor[:, None] * padded) for factor in self._factors])
+        t = np.empty((padded.shape[1], len(codes)), np.float32)
+        sums = padded_rows(each * _TILE_DRAWS, PADDING, np.float32).reshape(each, _TILE_DRAWS, PADDING)
+        _permuted_t(values, codes, self.model.rank, self._gains, empty_table(), sums, t)
+        return t[: len(residuals)]
 
 
 def _variance_terms(model: LinearModel) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
@@ -93,26 +95,38 @@ def _variance_terms(model: LinearModel) -> tuple[np.ndarray, np.ndarray, np.ndar
 
 
 @kernel(fastmath=True)
-def _studentize(sums: np.ndarray, rank: int, gains: np.ndarray, t: np.ndarray, row: int, draw: int) -> None:
-    """Fill a tile of `t`. An outcome's `sums` are the tested ones, their partners, then one for each gain."""
-    draws, each = sums.shape[1], 2 * rank + len(gains)
-    variance, explained = np.empty(draws, np.float32), np.empty(draws, np.float32)
-    for outcome in range(len(sums) // each):
-        own = sums[each * outcome : each * (outcome + 1)]
-        variance[:], explained[:] = 1, 0
-        for column in range(rank):
-            tested, partner = own[column], own[rank + column]
-            for at in range(draws):
-                variance[at] += tested[at] * partner[at]
-                explained[at] += tested[at] * tested[at]
-        for column, gain in enumerate(gains):
-            other = own[2 * rank + column]
-            for at in range(draws):
-                variance[at] += gain * other[at] * other[at]
-        tested, tile = own[0], t[row + outcome, draw : draw + draws]
-        for at in range(draws):
-            size = np.sqrt(explained[at] / max(variance[at], np.float32(1e-20)))
-            tile[at] = size if tested[at] > 0 else -size
+def _permuted_t(
+    values: np.ndarray,
+    codes: np.ndarray,
+    rank: int,
+    gains: np.ndarray,
+    table: np.ndarray,
+    sums: np.ndarray,
+    t: np.ndarray,
+) -> None:
+    """Fill `t`. `values` is (sums, families, outcomes): tested ones, their partners, one for each gain."""
+    zero, one, least = splat(np.float32(0)), splat(np.float32(1)), splat(np.float32(1e-20))
+    flat, stride = sums.reshape(-1, PADDING), _TILE_DRAWS
+    for outcome in range(0, len(t), PADDING):
+        for first in range(0, len(codes), stride):
+            tile = codes[first : first + stride]
+            for index in range(len(values)):
+                sum_with_signs(values[index], outcome, tile, table, sums[index])
+            for draw in range(len(tile)):
+                variance, explained = one, zero
+                for index in range(rank):
+                    tested = load(flat, index * stride + draw, 0)
+                    variance += tested * load(flat, (rank + index) * stride + draw, 0)
+                    explained += tested * tested
+                for index in range(len(gains)):
+                    other = load(flat, (2 * rank + index) * stride + draw, 0)
+                    variance += splat(gains[index]) * other * other
+                size = root(explained / maximum(variance, least))
+                store(flat, draw, 0, where_less(zero, load(flat, draw, 0), size, zero - size))
+            for block in range(0, len(tile), 64):
+                for lane in range(np.uint64(PADDING)):
+                    for draw in range(np.uint64(block), np.uint64(min(block + 64, len(tile)))):
+                        t[np.uint64(outcome) + lane, np.uint64(first) + draw] = flat[draw, lane]
 
 
 @dataclass(frozen=True, eq=False)
