@@ -76,7 +76,13 @@ def _address(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
     return cgutils.get_item_pointer(context, builder, signature.args[0], matrix, arguments[1:3])
 
 
-def _repeat(builder: Any, scalar: Any, vector_type: Any) -> Any:
+def call_llvm(builder: Any, name: str, arguments: Any, result: Any = None) -> Any:
+    """Call one of LLVM's own functions. Its result is by default of the first argument's type."""
+    kind = ir.FunctionType(result or arguments[0].type, [each.type for each in arguments])
+    return builder.call(cgutils.get_or_insert_function(builder.module, kind, name), arguments)
+
+
+def repeat(builder: Any, scalar: Any, vector_type: Any) -> Any:
     first = builder.insert_element(vector_type(ir.Undefined), scalar, ir.IntType(32)(0))
     return builder.shuffle_vector(first, first, ir.VectorType(ir.IntType(32), vector_type.count)(None))
 
@@ -95,7 +101,7 @@ def _readers(lines: int) -> tuple[Any, Any]:
     def broadcast(typing: Any, matrix: Any, row: Any, column: Any) -> Any:
         def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
             scalar = builder.load(_address(context, builder, signature, arguments))
-            return _repeat(builder, scalar, context.get_value_type(signature.return_type))
+            return repeat(builder, scalar, context.get_value_type(signature.return_type))
 
         return Vector(matrix.dtype, lines)(matrix, types.intp, types.intp), generate
 
@@ -114,10 +120,8 @@ def prefetch(typing: Any, matrix: Any, row: Any, column: Any) -> Any:
 
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
         address = builder.bitcast(_address(context, builder, signature, arguments), cgutils.voidptr_t)
-        kind = ir.FunctionType(ir.VoidType(), [address.type, *[cgutils.int32_t] * 3])
-        function = cgutils.get_or_insert_function(builder.module, kind, "llvm.prefetch.p0")
         for_reading, second_level, of_data = map(cgutils.int32_t, (0, 2, 1))
-        builder.call(function, [address, for_reading, second_level, of_data])
+        call_llvm(builder, "llvm.prefetch.p0", [address, for_reading, second_level, of_data], ir.VoidType())
 
     return types.none(matrix, types.intp, types.intp), generate
 
@@ -146,7 +150,7 @@ def splat(typing: Any, scalar: Any) -> Any:
     """`scalar` in every lane."""
 
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        return _repeat(builder, arguments[0], context.get_value_type(signature.return_type))
+        return repeat(builder, arguments[0], context.get_value_type(signature.return_type))
 
     return Vector(scalar)(scalar), generate
 
@@ -170,16 +174,18 @@ def where_less(typing: Any, first: Any, second: Any, then: Any, otherwise: Any) 
     return first(first, first, first, first), generate
 
 
-@intrinsic
-def root(typing: Any, vector: Any) -> Any:
-    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        kind, name = arguments[0].type, f"llvm.sqrt.v{vector.lanes}f{vector.dtype.bitwidth}"
-        return builder.call(
-            cgutils.get_or_insert_function(builder.module, ir.FunctionType(kind, [kind]), name), arguments
-        )
+def _function(name: str) -> Any:
+    @intrinsic
+    def apply(typing: Any, vector: Any) -> Any:
+        def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+            return call_llvm(builder, f"llvm.{name}.v{vector.lanes}f{vector.dtype.bitwidth}", arguments)
 
-    return vector(vector), generate
+        return vector(vector), generate
 
+    return apply
+
+
+root, floor = _function("sqrt"), _function("floor")
 
 Instruction = Callable[[Any, Any, Any], Any]
 """From a builder and two vectors to one."""
@@ -205,12 +211,20 @@ def _choice_by_bits(builder: Any, *pair: Any) -> Any:
 
 
 def _lane_by_lane(instruction: Instruction) -> Any:
+    """Either operand may be a single number, which then stands in every lane."""
+
     @intrinsic
     def apply(typing: Any, first: Any, second: Any) -> Any:
         def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-            return instruction(builder, *arguments)
+            kind = context.get_value_type(vector)
+            return instruction(
+                builder, *(a if a.type == kind else repeat(builder, a, kind) for a in arguments)
+            )
 
-        return first(first, first), generate
+        vector = first if isinstance(first, Vector) else second
+        return vector(
+            *(vector if isinstance(each, Vector) else vector.dtype for each in (first, second))
+        ), generate
 
     return apply
 
@@ -252,7 +266,7 @@ def _define_operator(symbol: Any, name: str) -> None:
 
     @overload(symbol)
     def select(first, second):  # type: ignore[no-untyped-def]  # numba compares annotations
-        if isinstance(first, Vector) and first == second:
+        if isinstance(first, Vector) or isinstance(second, Vector):
             return lambda first, second: apply(first, second)
         return None
 

@@ -11,6 +11,7 @@ from tsbids.audit import Audit
 from tsbids.bids.images import read_header
 from tsbids.bids.inputs.magnitudes import iter_magnitudes
 from tsbids.bids.outputs.segmentations import write_atlas, write_segmentation
+from tsbids.bids.outputs.steps import read_step
 from tsbids.bids.outputs.transforms import write_transform
 from tsbids.bids.writing import write_image
 from tsbids.imaging.anatomy.choice import process_best_t1w
@@ -128,4 +129,11 @@ def load_anatomy(result: Any, audit: Audit) -> Anatomy | None:
     if not isinstance(result, StageResult):
         return None
     audit.exclusions += [f"The T1w failed. {reason}" for reason in result.record.reasons]
-    return None if result.record.reasons else result.load("anatomy")[1]
+    return None if result.record.reasons else _read_anatomy(result.handover["anatomy"])
+
+
+@lru_cache(maxsize=1)
+def _read_anatomy(path: Path) -> Anatomy:
+    """Every run of a subject needs it. The file's name holds a hash of all that it depends on."""
+    (_, anatomy), _ = read_step(path)
+    return anatomy

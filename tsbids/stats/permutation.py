@@ -105,7 +105,7 @@ def _permuted_t(
     t: np.ndarray,
 ) -> None:
     """Fill `t`. `values` is (sums, families, outcomes): tested ones, their partners, one for each gain."""
-    zero, one, least = splat(np.float32(0)), splat(np.float32(1)), splat(np.float32(1e-20))
+    zero, one = splat(np.float32(0)), splat(np.float32(1))
     flat, stride = sums.reshape(-1, PADDING), _TILE_DRAWS
     for outcome in range(0, len(t), PADDING):
         for first in range(0, len(codes), stride):
@@ -120,8 +120,8 @@ def _permuted_t(
                     explained += tested * tested
                 for index in range(len(gains)):
                     other = load(flat, (2 * rank + index) * stride + draw, 0)
-                    variance += splat(gains[index]) * other * other
-                size = root(explained / maximum(variance, least))
+                    variance += gains[index] * other * other
+                size = root(explained / maximum(variance, 1e-20))
                 store(flat, draw, 0, where_less(zero, load(flat, draw, 0), size, zero - size))
             for block in range(0, len(tile), 64):
                 for lane in range(np.uint64(PADDING)):

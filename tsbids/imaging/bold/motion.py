@@ -13,7 +13,9 @@ from nibabel.affines import apply_affine
 from scipy import ndimage
 from scipy.spatial.transform import Rotation
 
+from tsbids.compute.gathers import LANES, load_part, load_points, store_part
 from tsbids.compute.kernels import kernel
+from tsbids.compute.simd import maximum, splat, where_less
 from tsbids.imaging.bold.confounds import HEAD_RADIUS_MM
 from tsbids.imaging.registration.filters import smooth
 from tsbids.imaging.registration.interpolation import move, trilinear
@@ -47,15 +49,19 @@ def _project(
 
     Points that have left the field of view have no say. A frame without signal gives NaN.
     """
-    values, wanted = np.zeros(len(points), np.float32), np.zeros(len(points), np.float32)
-    low, high = np.float32(-0.5), np.array(data.shape, np.float32) - np.float32(0.5)
-    for n in range(np.uint64(len(points))):
-        i, j, k = move(matrix, points[n, 0], points[n, 1], points[n, 2])
-        if low <= i <= high[0] and low <= j <= high[1] and low <= k <= high[2]:
-            values[n], wanted[n] = trilinear(data, i, j, k)[0], expected[n]
+    values, wanted = np.empty(len(points), np.float32), np.empty(len(points), np.float32)
+    zero = splat(np.float32(0))
+    for n in range(0, len(points), LANES):
+        x, y, z = load_points(points, n)
+        i, j, k = move(matrix, x, y, z)
+        outside = zero
+        for position, size in ((i, data.shape[0]), (j, data.shape[1]), (k, data.shape[2])):
+            outside = maximum(outside, maximum(-0.5 - position, position - (size - 0.5)))
+        store_part(values, n, where_less(zero, outside, zero, trilinear(data, i, j, k)[0]))
+        store_part(wanted, n, where_less(zero, outside, zero, load_part(expected, n)))
     found, usual = 0.0, 0.0
-    for n in range(np.uint64(len(points))):
-        found, usual = found + values[n], usual + wanted[n]
+    for point in range(np.uint64(len(points))):
+        found, usual = found + values[point], usual + wanted[point]
     if found <= 0:
         return np.full(6, np.nan, np.float32)
     return solver @ (values * np.float32(usual / found) - wanted)

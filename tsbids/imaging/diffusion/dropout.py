@@ -3,11 +3,23 @@
 import numpy as np
 from scipy import ndimage
 
+from tsbids.compute.kernels import kernel
+
 MIN_LOSS = 0.15
 MIN_DEVIATIONS = 4.0
 _MIN_AREA_MM2 = 1500.0
 _SD_PER_MAD = 1.4826
 _TOLERATED_ERROR = 0.03
+
+
+@kernel
+def _sum_by_slice(observed: np.ndarray, predicted: np.ndarray, slices: np.ndarray, count: int) -> np.ndarray:
+    sums = np.zeros((count, 3))
+    for n in range(len(slices)):
+        if predicted[n] > 0:
+            for column, value in enumerate((np.float32(1), observed[n], predicted[n])):
+                sums[slices[n], column] += value
+    return sums
 
 
 def slice_ratios(
@@ -17,10 +29,7 @@ def slice_ratios(
 
     The arrays have a value for each voxel of the brain, and `predicted` is 0 where it is unknown.
     """
-    known = predicted > 0
-    voxels, found, expected = (
-        np.bincount(slices, known * values, count) for values in (1.0, observed, predicted)
-    )
+    voxels, found, expected = _sum_by_slice(observed, predicted, slices, count).T
     area = voxels * voxel_mm2
     return np.divide(found, expected, out=np.full(len(area), np.nan), where=area >= _MIN_AREA_MM2)
 

@@ -8,6 +8,7 @@ from scipy import ndimage
 
 from tsbids.errors import BadDataError
 from tsbids.imaging.diffusion.series import DwiSeries
+from tsbids.imaging.registration.convolution import for_kernel
 from tsbids.imaging.registration.filters import bounding_box, crop, downsample, smooth
 from tsbids.imaging.registration.resampling import resample
 from tsbids.volume import Volume
@@ -73,7 +74,7 @@ def load_overview(series: DwiSeries) -> Overview:
         in_plane = np.arange(3) != series.slice_axis
         if volume.voxel_size[in_plane].min() < _FINE_VOXEL_MM:
             return downsample(volume, _OVERVIEW_VOXEL_MM * in_plane)
-        return volume.with_data(np.ascontiguousarray(volume.data))
+        return volume.with_data(for_kernel(volume.data))
 
     volumes = [shrink(volume) for volume in series.volumes()]
     weighted = np.flatnonzero(series.table.is_weighted)

@@ -4,21 +4,28 @@ from collections.abc import Callable, Sequence
 
 import numpy as np
 
+from tsbids.compute.gathers import LANES, load_part, store_part
 from tsbids.compute.kernels import kernel
-from tsbids.compute.simd import lane_count, load, splat, store
+from tsbids.compute.simd import broadcast_wide, lane_count, load_wide, splat, store
 from tsbids.compute.threads import thread_count, thread_map
 
-_VOXELS_WORTH_THREADS = 300_000
+_LARGE_VOXELS = 300_000
 
 
 def for_kernel(data: np.ndarray) -> np.ndarray:
     """`data` as the one type of array for which the kernels are compiled: float32, C-ordered, writable."""
-    return np.require(data, np.float32, ["C", "W", "E"])
+    if np.ndim(data) < 3 or data.size < _LARGE_VOXELS or abs(data.strides[-1]) == data.itemsize:
+        return np.require(data, np.float32, ["C", "W", "E"])
+    # A large volume is transposed several times faster plane by plane, since a plane stays in the cache.
+    copy, axis = np.empty(data.shape, np.float32), -3 if abs(data.strides[-2]) == data.itemsize else -2
+    for target, source in zip(np.moveaxis(copy, axis, 0), np.moveaxis(data, axis, 0), strict=True):
+        target[...] = source
+    return copy
 
 
 def over_slabs(function: Callable[[int, int], None], shape: Sequence[int]) -> None:
     """Call `function(first, last)` on ranges of the first axis. Its results must not depend on the split."""
-    slabs = thread_count() if np.prod(shape) >= _VOXELS_WORTH_THREADS else 1
+    slabs = thread_count() if np.prod(shape) >= _LARGE_VOXELS else 1
     edges = [shape[0] * slab // slabs for slab in range(slabs + 1)]
     thread_map(lambda slab: function(edges[slab], edges[slab + 1]), range(slabs))
 
@@ -31,26 +38,29 @@ def reflect(index: int, size: int) -> int:
     return index
 
 
-@kernel(fastmath={"contract"})
+@kernel(allocates=False)
 def _sum_pairs(source: np.ndarray, starts: np.ndarray, taps: np.ndarray, out: np.ndarray) -> None:
     """`out` = the sum over taps of each tap times the two stretches of `source` that begin at its `starts`.
 
-    `source` and `out` are single rows, and `starts` is (taps, 2). Sums stay in registers over all taps.
+    `source`, `taps` and `out` are single rows, and `starts` is (taps, 2). Sums stay in registers over all taps.
     """
-    lanes, size = lane_count(out), out.shape[1]
+    lanes, size = 2 * lane_count(out), out.shape[1]
     whole = size - size % (2 * lanes)
     for n in range(0, whole, 2 * lanes):
-        first = second = splat(np.float32(0))
-        for tap in range(len(taps)):
-            weight, left, right = splat(taps[tap]), starts[tap, 0] + n, starts[tap, 1] + n
-            first += weight * (load(source, 0, left) + load(source, 0, right))
-            second += weight * (load(source, 0, left + lanes) + load(source, 0, right + lanes))
+        first = second = broadcast_wide(taps, 0, 0) * 0
+        for tap in range(taps.shape[1]):
+            weight, left, right = broadcast_wide(taps, 0, tap), starts[tap, 0] + n, starts[tap, 1] + n
+            first += weight * (load_wide(source, 0, left) + load_wide(source, 0, right))
+            second += weight * (load_wide(source, 0, left + lanes) + load_wide(source, 0, right + lanes))
         store(out, 0, n, first)
         store(out, 0, n + lanes, second)
-    for n in range(whole, size):
-        out[0, n] = 0
-        for tap in range(len(taps)):
-            out[0, n] += taps[tap] * (source[0, starts[tap, 0] + n] + source[0, starts[tap, 1] + n])
+    for n in range(whole, size, LANES):
+        rest = splat(np.float32(0))
+        for tap in range(taps.shape[1]):
+            rest += taps[0, tap] * (
+                load_part(source[0], starts[tap, 0] + n) + load_part(source[0], starts[tap, 1] + n)
+            )
+        store_part(out[0], n, rest)
 
 
 @kernel
@@ -92,7 +102,7 @@ def _convolve(
         for tap in range(taps_i.size):
             starts_i[tap, 0] = reflect(i - tap, planes) * rows * columns
             starts_i[tap, 1] = reflect(i + tap, planes) * rows * columns
-        _sum_pairs(flat, starts_i, taps_i, along_i)
+        _sum_pairs(flat, starts_i, taps_i.reshape(1, -1), along_i)
         for j in range(source_row.size):
             start, source = np.uint64(j * width), source_row[j]
             middle, end = start + np.uint64(pad_k), np.uint64(pad_k + columns)
@@ -101,8 +111,8 @@ def _convolve(
             for k in range(np.uint64(pad_k)):
                 padded[0, start + k] = along_i[0, source + source_column[k]]
                 padded[0, start + end + k] = along_i[0, source + source_column[end + k]]
-        _sum_pairs(padded, starts_j, taps_j, along_j)
-        _sum_pairs(along_j, starts_k, taps_k, along_k)
+        _sum_pairs(padded, starts_j, taps_j.reshape(1, -1), along_j)
+        _sum_pairs(along_j, starts_k, taps_k.reshape(1, -1), along_k)
         for j in range(rows):
             for k in range(np.uint64(columns)):
                 out[i, j, k] = along_k[0, np.uint64(j * width) + k]

@@ -3,71 +3,85 @@
 Those that take `first` and `last` fill that range of planes of their output.
 """
 
+from typing import Any
+
 import numpy as np
 
+from tsbids.compute.gathers import LANES, count_from, load_part, store_part
 from tsbids.compute.kernels import kernel
+from tsbids.compute.simd import largest, maximum, root, splat, where_less
 from tsbids.imaging.registration.interpolation import move, trilinear
 
 _INVERSE_TOLERANCE = 2e-3
 _INVERSE_STEPS = 60
 
 
-@kernel(fastmath=True)
+@kernel(allocates=False, forceinline=True)
+def _load(field: np.ndarray, i: int, j: int, k: int) -> tuple:
+    return load_part(field[0, i, j], k), load_part(field[1, i, j], k), load_part(field[2, i, j], k)
+
+
+@kernel(allocates=False, forceinline=True)
+def _store(field: np.ndarray, i: int, j: int, k: int, vectors: tuple) -> None:
+    for axis, vector in enumerate(vectors):
+        store_part(field[axis, i, j], k, vector)
+
+
+@kernel(allocates=False, forceinline=True)
+def _followed_by(field: np.ndarray, i: int, j: int, k: int, a: Any, b: Any, c: Any) -> tuple:
+    """The displacement `a, b, c` of a vector of voxels, and then that of `field` where they arrive."""
+    x, y, z = i + a, j + b, count_from(k) + c
+    return (
+        a + trilinear(field[0], x, y, z)[0],
+        b + trilinear(field[1], x, y, z)[0],
+        c + trilinear(field[2], x, y, z)[0],
+    )
+
+
+@kernel(allocates=False)
 def warp(
     data: np.ndarray, to_voxels: np.ndarray, field: np.ndarray, out: np.ndarray, first: int, last: int
 ) -> None:
     """`data` at each voxel of the field, displaced and then taken through `to_voxels`."""
     for i in range(first, last):
         for j in range(out.shape[1]):
-            for k in range(out.shape[2]):
-                x = np.float32(i) + field[0, i, j, k]
-                y = np.float32(j) + field[1, i, j, k]
-                z = np.float32(k) + field[2, i, j, k]
-                x, y, z = move(to_voxels, x, y, z)
-                out[i, j, k] = trilinear(data, x, y, z)[0]
+            for k in range(0, out.shape[2], LANES):
+                a, b, c = _load(field, i, j, k)
+                x, y, z = move(to_voxels, i + a, j + b, count_from(k) + c)
+                store_part(out[i, j], k, trilinear(data, x, y, z)[0])
 
 
-@kernel(fastmath=True)
+@kernel(allocates=False)
 def compose(
     field: np.ndarray, step: np.ndarray, longest: float, out: np.ndarray, first: int, last: int
 ) -> None:
     """The displacement of `step`, softly capped at `longest` voxels, followed by `field`."""
-    along_i, along_j, along_k = field[0], field[1], field[2]
-    one, softness = np.float32(1), np.float32(1 / longest**2)
+    softness = 1 / longest**2
     for i in range(first, last):
         for j in range(out.shape[2]):
-            for k in range(out.shape[3]):
-                a, b, c = step[0, i, j, k], step[1, i, j, k], step[2, i, j, k]
-                cap = one / np.sqrt(one + softness * (a * a + b * b + c * c))
-                a, b, c = a * cap, b * cap, c * cap
-                x, y, z = np.float32(i) + a, np.float32(j) + b, np.float32(k) + c
-                a += trilinear(along_i, x, y, z)[0]
-                b += trilinear(along_j, x, y, z)[0]
-                c += trilinear(along_k, x, y, z)[0]
-                out[0, i, j, k], out[1, i, j, k], out[2, i, j, k] = a, b, c
+            for k in range(0, out.shape[3], LANES):
+                a, b, c = _load(step, i, j, k)
+                cap = 1 / root(1 + softness * (a * a + b * b + c * c))
+                _store(out, i, j, k, _followed_by(field, i, j, k, a * cap, b * cap, c * cap))
 
 
-@kernel(fastmath=True)
+@kernel(allocates=False)
 def invert(field: np.ndarray, out: np.ndarray, first: int, last: int) -> None:
     """Solve `out(x) = -field(x + out(x))` by fixed-point steps, shortened whenever the error grows."""
-    along_i, along_j, along_k = field[0], field[1], field[2]
     for i in range(first, last):
-        for j in range(out.shape[2]):
-            a = b = c = np.float32(0)
-            for k in range(out.shape[3]):
-                rate, previous = np.float32(0.9), np.float32(np.finfo(np.float32).max)
+        for k in range(0, out.shape[3], LANES):
+            a = b = c = splat(np.float32(0))
+            for j in range(out.shape[2]):
+                rate, previous = splat(np.float32(0.9)), splat(np.float32(np.inf))
                 for _ in range(_INVERSE_STEPS):
-                    x, y, z = np.float32(i) + a, np.float32(j) + b, np.float32(k) + c
-                    miss_a = a + trilinear(along_i, x, y, z)[0]
-                    miss_b = b + trilinear(along_j, x, y, z)[0]
-                    miss_c = c + trilinear(along_k, x, y, z)[0]
+                    miss_a, miss_b, miss_c = _followed_by(field, i, j, k, a, b, c)
                     error = miss_a * miss_a + miss_b * miss_b + miss_c * miss_c
-                    if error < _INVERSE_TOLERANCE**2:
+                    if largest(error) < _INVERSE_TOLERANCE**2:
                         break
-                    if error > np.float32(0.7) * previous:
-                        rate = max(rate * np.float32(0.7), np.float32(0.3))
+                    slower = maximum(0.7 * rate, 0.3)
+                    rate = where_less(0.7 * previous, error, slower, rate)
                     a, b, c, previous = a - rate * miss_a, b - rate * miss_b, c - rate * miss_c, error
-                out[0, i, j, k], out[1, i, j, k], out[2, i, j, k] = a, b, c
+                _store(out, i, j, k, (a, b, c))
 
 
 @kernel(fastmath=True, forceinline=True)

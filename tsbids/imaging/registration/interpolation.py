@@ -4,9 +4,10 @@ from typing import Any
 
 import numpy as np
 
+from tsbids.compute.gathers import LANES, count_from, load_corners, load_points, store_part
 from tsbids.compute.kernels import kernel
-from tsbids.compute.simd import load, load_block, splat, total
-from tsbids.imaging.registration.convolution import convolve, reflect
+from tsbids.compute.simd import floor, load, load_block, maximum, shorter, splat, total
+from tsbids.imaging.registration.convolution import convolve, for_kernel, reflect
 
 # Unsigned indices spare numba its test for negative ones, and float32 constants keep sums in float32.
 _ZERO, _HALF, _ONE = np.float32(0), np.float32(0.5), np.float32(1)
@@ -15,33 +16,39 @@ _POLYNOMIALS = np.array([[-1, 3, -3, 1], [3, -6, 3, 0], [-3, 0, 3, 0], [1, 4, 1,
 _BLOCK_POLYNOMIALS = np.vstack([np.repeat(_POLYNOMIALS, 4, axis=1), np.tile(_POLYNOMIALS, 4)])
 
 
-@kernel(fastmath=True, forceinline=True)
-def _bracket(position: float, size: int) -> tuple:
-    """The voxels below and above `position` on one axis, and the share of the upper one."""
-    below = max(min(int(position), size - 2), 0)
-    share = min(max(position - np.float32(below), _ZERO), _ONE)
-    return np.uint64(below), np.uint64(min(below + 1, size - 1)), share
+def for_trilinear(data: np.ndarray) -> np.ndarray:
+    """`data` as `trilinear` needs it: like `for_kernel`, and two voxels thick along the last three axes."""
+    padding = [(0, 0)] * (data.ndim - 3) + [(0, int(size == 1)) for size in data.shape[-3:]]
+    return for_kernel(np.pad(data, padding, "edge") if 1 in data.shape[-3:] else data)
 
 
-@kernel(fastmath=True, forceinline=True)
-def trilinear(data: np.ndarray, i: float, j: float, k: float) -> tuple:
-    """The value at a float32 voxel position, and its slope along each axis."""
-    i0, i1, share_i = _bracket(i, data.shape[0])
-    j0, j1, share_j = _bracket(j, data.shape[1])
-    k0, k1, share_k = _bracket(k, data.shape[2])
-    rise00, rise01 = data[i0, j0, k1] - data[i0, j0, k0], data[i0, j1, k1] - data[i0, j1, k0]
-    rise10, rise11 = data[i1, j0, k1] - data[i1, j0, k0], data[i1, j1, k1] - data[i1, j1, k0]
-    edge00, edge01 = data[i0, j0, k0] + share_k * rise00, data[i0, j1, k0] + share_k * rise01
-    edge10, edge11 = data[i1, j0, k0] + share_k * rise10, data[i1, j1, k0] + share_k * rise11
+@kernel(allocates=False, forceinline=True)
+def _cell(positions: Any, size: int) -> tuple:
+    """The voxels below a vector of `positions` on one axis, and the shares of those above."""
+    positions = shorter(maximum(positions, 0), size - 1)
+    below = shorter(floor(positions), size - 2)
+    return below, positions - below
+
+
+@kernel(allocates=False, forceinline=True)
+def trilinear(data: np.ndarray, i: Any, j: Any, k: Any) -> tuple:
+    """The values at a vector of voxel positions, and their slopes along each axis."""
+    i, share_i = _cell(i, data.shape[0])
+    j, share_j = _cell(j, data.shape[1])
+    k, share_k = _cell(k, data.shape[2])
+    at000, at001, at010, at011, at100, at101, at110, at111 = load_corners(data, i, j, k)
+    rise00, rise01, rise10, rise11 = at001 - at000, at011 - at010, at101 - at100, at111 - at110
+    edge00, edge01 = at000 + share_k * rise00, at010 + share_k * rise01
+    edge10, edge11 = at100 + share_k * rise10, at110 + share_k * rise11
     face0, face1 = edge00 + share_j * (edge01 - edge00), edge10 + share_j * (edge11 - edge10)
     rise0, rise1 = rise00 + share_j * (rise01 - rise00), rise10 + share_j * (rise11 - rise10)
     slope_j = edge01 - edge00 + share_i * (edge11 - edge10 - edge01 + edge00)
     return face0 + share_i * (face1 - face0), face1 - face0, slope_j, rise0 + share_i * (rise1 - rise0)
 
 
-@kernel(fastmath=True, forceinline=True)
-def move(matrix: np.ndarray, x: float, y: float, z: float) -> tuple:
-    """One point through an affine matrix."""
+@kernel(allocates=False, fastmath=True, forceinline=True)
+def move(matrix: np.ndarray, x: Any, y: Any, z: Any) -> tuple:
+    """A vector of points through a float32 affine matrix."""
     return (
         matrix[0, 0] * x + matrix[0, 1] * y + matrix[0, 2] * z + matrix[0, 3],
         matrix[1, 0] * x + matrix[1, 1] * y + matrix[1, 2] * z + matrix[1, 3],
@@ -63,17 +70,19 @@ def move_points(matrix: np.ndarray, points: np.ndarray, out: np.ndarray) -> None
 
 @kernel
 def find_inside(voxels: np.ndarray, low: np.ndarray, high: np.ndarray) -> np.ndarray:
-    inside = np.ones(len(voxels), np.bool_)
+    (low_i, low_j, low_k), (high_i, high_j, high_k) = low, high
+    inside, flat = np.empty(len(voxels), np.bool_), voxels.reshape(-1)
     for n in range(len(voxels)):
-        for axis in range(3):
-            inside[n] &= (voxels[n, axis] >= low[axis]) & (voxels[n, axis] <= high[axis])
+        i, j, k = flat[3 * n], flat[3 * n + 1], flat[3 * n + 2]
+        inside[n] = (low_i <= i) & (i <= high_i) & (low_j <= j) & (j <= high_j) & (low_k <= k) & (k <= high_k)
     return inside
 
 
-@kernel(fastmath=True)
+@kernel(allocates=False)
 def read_linear(data: np.ndarray, voxels: np.ndarray, out: np.ndarray) -> None:
-    for n in range(len(voxels)):
-        out[n] = trilinear(data, voxels[n, 0], voxels[n, 1], voxels[n, 2])[0]
+    for n in range(0, len(voxels), LANES):
+        i, j, k = load_points(voxels, n)
+        store_part(out, n, trilinear(data, i, j, k)[0])
 
 
 def spline_coefficients(data: np.ndarray) -> np.ndarray:
@@ -137,6 +146,14 @@ def read_cubic(coefficients: np.ndarray, voxels: np.ndarray, out: np.ndarray) ->
         out[n] = value * np.float32(1 / 216)
 
 
+@kernel(fastmath=True, forceinline=True)
+def _bracket(position: float, size: int) -> tuple:
+    """The voxels below and above `position` on one axis, and the share of the upper one."""
+    below = max(min(int(position), size - 2), 0)
+    share = min(max(position - np.float32(below), _ZERO), _ONE)
+    return np.uint64(below), np.uint64(min(below + 1, size - 1)), share
+
+
 @kernel(fastmath=True)
 def read_label(data: np.ndarray, voxels: np.ndarray, out: np.ndarray) -> None:
     """The label with the largest trilinear share; the lower label on a tie."""
@@ -180,15 +197,10 @@ def read_nearest(data: np.ndarray, voxels: np.ndarray, out: np.ndarray) -> None:
         out[n] = data[_nearest(i, planes), _nearest(j, rows), _nearest(k, columns)]
 
 
-@kernel(fastmath=True)
+@kernel(allocates=False)
 def read_moved(data: np.ndarray, matrix: np.ndarray, out: np.ndarray) -> None:
     """Fill the 3D `out` linearly, where the float32 `matrix` takes its voxels to those of `data`."""
-    along_i, along_j, along_k = matrix[0, 2], matrix[1, 2], matrix[2, 2]
-    for plane in range(out.shape[0]):
-        for row in range(out.shape[1]):
-            i, j, k = move(matrix, np.float32(plane), np.float32(row), _ZERO)
-            for column in range(out.shape[2]):
-                step = np.float32(column)
-                out[plane, row, column] = trilinear(
-                    data, i + step * along_i, j + step * along_j, k + step * along_k
-                )[0]
+    for plane, row in np.ndindex(out.shape[:2]):
+        for column in range(0, out.shape[2], LANES):
+            i, j, k = move(matrix, np.float32(plane), np.float32(row), count_from(column))
+            store_part(out[plane, row], column, trilinear(data, i, j, k)[0])

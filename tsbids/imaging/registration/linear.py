@@ -10,6 +10,7 @@ from nibabel.affines import from_matvec
 from scipy.linalg import expm
 
 from tsbids.imaging.registration import patches
+from tsbids.imaging.registration.interpolation import for_trilinear
 from tsbids.imaging.registration.resampling import apply_matrix
 from tsbids.volume import Volume
 
@@ -49,9 +50,9 @@ class Level:
         self.patches = chosen
         self.terms = 2 if contrast == "same" else 3
         self.total = max(int(chosen.usable.sum()), 1)
-        self.centre = chosen.points[chosen.usable].sum(axis=0, dtype=float) / self.total
+        self.centre = chosen.usable.ravel() / self.total @ chosen.points.reshape(-1, 3)
         # Steps are taken about the centre, in units that move the head's surface by about a millimetre.
-        self.points = (chosen.points - self.centre).astype(np.float32)
+        self.points = apply_matrix(from_matvec(np.eye(3), -self.centre), chosen.points)
         self.to_world = from_matvec(np.eye(3), self.centre)
         generators = model_generators(model) if isinstance(model, str) else model
         reach = np.linalg.norm(generators * [*[_HEAD_RADIUS_MM] * 3, 1], axis=(1, 2), keepdims=True)
@@ -59,7 +60,7 @@ class Level:
 
     def prepare(self, moving: Volume) -> Volume:
         """`moving` as `optimise` needs it: smoothed, and scaled to a mean square of 1."""
-        smoothed = patches.at_scale(moving, self.patches.spacing).data
+        smoothed = for_trilinear(patches.at_scale(moving, self.patches.spacing).data)
         smoothed /= np.sqrt(np.square(smoothed[::2, ::2, ::2], dtype=float).mean()) or 1.0
         return moving.with_data(smoothed)
 

@@ -10,6 +10,7 @@ from tsbids.imaging.registration import fields
 from tsbids.imaging.registration.convolution import blur, for_kernel, over_slabs
 from tsbids.imaging.registration.correlation import LocalCorrelation, clear_faces, typical_intensity
 from tsbids.imaging.registration.filters import bounding_box, crop, dilate, downsample
+from tsbids.imaging.registration.interpolation import for_trilinear
 from tsbids.imaging.registration.resampling import apply_matrix, grid_points, resample, sample, within
 from tsbids.imaging.registration.transforms import Transform
 from tsbids.volume import Volume
@@ -103,7 +104,7 @@ def _refine(
     if gap is not None:
         weight *= sample(dilate(gap, scale.voxel_mm), points) < 0.5
     warped = sample(moving, apply_matrix(moving.affine, reached))
-    data = moving.data / typical_intensity(warped, weight)
+    data = for_trilinear(moving.data / typical_intensity(warped, weight))
     metric = LocalCorrelation(fixed.data, weight, scale.window)
     to_voxels = for_kernel(np.linalg.solve(moving.affine, matrix @ fixed.affine))
     velocity, composed = np.zeros_like(field), np.empty_like(field)

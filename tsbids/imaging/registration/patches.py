@@ -9,7 +9,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from tsbids.compute.gathers import LANES, load_part, load_points, store_part
 from tsbids.compute.kernels import kernel
+from tsbids.compute.simd import splat, total, where_less
 from tsbids.imaging.registration.filters import bounding_box, crop, regrid, smooth
 from tsbids.imaging.registration.interpolation import move, trilinear
 from tsbids.imaging.registration.resampling import apply_matrix, sample, within
@@ -83,28 +85,28 @@ def _contrast(values: np.ndarray, usable: np.ndarray) -> np.ndarray:
     """Measure each patch's root sum of squares about the mean of its usable values."""
     contrast = np.empty(len(values))
     for patch in range(len(values)):
-        count, total, squares = 0.0, 0.0, 0.0
+        count, summed, squares = 0.0, 0.0, 0.0
         for n in range(values.shape[1]):
             value = np.float64(values[patch, n]) * usable[patch, n]
-            count, total, squares = count + usable[patch, n], total + value, squares + value * value
-        contrast[patch] = np.sqrt(max(squares - total * total / count, 0.0))
+            count, summed, squares = count + usable[patch, n], summed + value, squares + value * value
+        contrast[patch] = np.sqrt(max(squares - summed * summed / count, 0.0))
     return contrast
 
 
-@kernel(fastmath=True)
+@kernel(allocates=False, forceinline=True)
 def _dot(first: np.ndarray, second: np.ndarray) -> np.float32:
-    total = np.float32(0)
-    for n in range(first.size):
-        total += first[n] * second[n]
-    return total
+    products = splat(np.float32(0))
+    for n in range(0, first.size, LANES):
+        products += load_part(first, n) * load_part(second, n)
+    return total(products)
 
 
-@kernel(fastmath=True)
+@kernel(allocates=False, forceinline=True)
 def _remove(values: np.ndarray, unit: np.ndarray) -> np.float32:
     """Take from `values` its part along a unit vector, and return the size of that part."""
     size = _dot(values, unit)
-    for n in range(values.size):
-        values[n] -= size * unit[n]
+    for n in range(0, values.size, LANES):
+        store_part(values, n, load_part(values, n) - size * load_part(unit, n))
     return size
 
 
@@ -150,20 +152,21 @@ def evaluate(
     terms, size = regressors.shape[1:]
     cost, explained_points, counted_points = 0.0, 0.0, 0.0
     gradient, hessian = np.zeros(12), np.zeros((12, 12))
-    centred, residual = np.empty(size, np.float32), np.empty(size, np.float32)
-    slopes, jacobian = np.empty((3, size), np.float32), np.empty((12, size), np.float32)
+    read, jacobian = np.empty((7, size), np.float32), np.empty((12, size), np.float32)
+    centred, slopes, where = read[0], read[1:4], read[4:]
+    residual, zero = np.empty(size, np.float32), splat(np.float32(0))
     for patch in range(len(points)):
-        constant, where = regressors[patch, 0], points[patch]
-        count = 0
+        constant, count = regressors[patch, 0], 0
         for n in range(size):
-            if constant[n] > 0:
-                i, j, k = move(to_voxels, where[n, 0], where[n, 1], where[n, 2])
-                centred[n], slopes[0, n], slopes[1, n], slopes[2, n] = trilinear(data, i, j, k)
-                count += 1
-            else:
-                centred[n] = slopes[0, n] = slopes[1, n] = slopes[2, n] = 0
+            count += constant[n] > 0
         if count == 0:
             continue
+        for n in range(0, size, LANES):
+            x, y, z = load_points(points[patch], n)
+            i, j, k = move(to_voxels, x, y, z)
+            value, slope_i, slope_j, slope_k = trilinear(data, i, j, k)
+            for row, found in enumerate((value, slope_i, slope_j, slope_k, x, y, z)):
+                store_part(read[row], n, where_less(zero, load_part(constant, n), found, zero))
         counted_points += count
         _remove(centred, constant)
         if terms == 2 and _dot(centred, regressors[patch, 1]) <= 0:
@@ -182,10 +185,11 @@ def evaluate(
         for n in range(size):
             residual[n] -= np.float32(1 - r2) * centred[n]
         for axis in range(3):
-            for n in range(size):
+            for n in range(0, size, LANES):
+                slope = load_part(slopes[axis], n)
                 for coordinate in range(3):
-                    jacobian[4 * axis + coordinate, n] = slopes[axis, n] * where[n, coordinate]
-                jacobian[4 * axis + 3, n] = slopes[axis, n]
+                    store_part(jacobian[4 * axis + coordinate], n, slope * load_part(where[coordinate], n))
+                store_part(jacobian[4 * axis + 3], n, slope)
         for entry in range(12):
             gradient[entry] += weight * _dot(jacobian[entry], residual)
             if order == 2:

@@ -50,13 +50,14 @@ def mask_points(mask: Volume) -> np.ndarray:
 def within(shape: tuple[int, ...], voxels: np.ndarray, margin: float | np.ndarray = 0.0) -> np.ndarray:
     """Which float32 `voxels` (..., 3) lie at least `margin` voxels inside the outer faces of a grid."""
     low = np.zeros(3) + margin - 0.5
-    inside = interpolation.find_inside(voxels.reshape(-1, 3), low, np.subtract(shape, 1) - low)
+    inside = interpolation.find_inside(for_kernel(voxels).reshape(-1, 3), low, np.subtract(shape, 1) - low)
     return inside.reshape(voxels.shape[:-1])
 
 
 def _sampler(volume: Volume, method: Method, fill: float | None) -> PointMap:
     to_voxels, read = np.linalg.inv(volume.affine), _READERS[method]
-    channels = for_kernel(np.moveaxis(volume.data, 3, 0) if volume.data.ndim == 4 else volume.data[None])
+    channels = np.moveaxis(volume.data, 3, 0) if volume.data.ndim == 4 else volume.data[None]
+    channels = interpolation.for_trilinear(channels)
     if method == "cubic":
         channels = interpolation.spline_coefficients(channels)
 
