@@ -42,7 +42,7 @@ def reflect(index: int, size: int) -> int:
 def _sum_pairs(source: np.ndarray, starts: np.ndarray, taps: np.ndarray, out: np.ndarray) -> None:
     """`out` = the sum over taps of each tap times the two stretches of `source` that begin at its `starts`.
 
-    `source`, `taps` and `out` are single rows, and `starts` is (taps, 2). Sums stay in registers over all taps.
+    `source`, `taps` and `out` are single rows, and `starts` is (taps, 2). Sums stay in registers throughout.
     """
     lanes, size = 2 * lane_count(out), out.shape[1]
     whole = size - size % (2 * lanes)
