@@ -97,6 +97,15 @@ def test_ranking_and_held_out_decisions_equal_scikit_learns(people, features):
         np.testing.assert_allclose(ours, refit.decision_function(subset), atol=1e-3)
 
 
+def test_tenths_are_dropped_alike_where_people_outnumber_features():
+    values, positive = problem(2, 90, 45)
+    sizes, ranking, decisions = follow_path(values, positive, np.ones(90, bool), single_step_features=20)
+    for size, ours in zip(sizes[:8], decisions, strict=False):
+        subset = values[:, ranking[:size]]
+        theirs = libsvm(kernel="linear").fit(subset, positive).decision_function(subset)
+        np.testing.assert_allclose(ours, theirs, atol=1e-3)
+
+
 def test_many_features_go_a_tenth_at_a_time():
     values, positive = problem(1, 30, 150)
     sizes, ranking, _ = follow_path(values, positive, np.ones(30, bool), single_step_features=90)

@@ -185,6 +185,44 @@ def feature_weight(values: np.ndarray, feature: int, state: np.ndarray) -> float
     return total(products)
 
 
+@kernel(allocates=False)
+def new_basis(gram: np.ndarray, state: np.ndarray, inverse: np.ndarray, members: np.ndarray) -> int:
+    """Start a basis of the first person who trains, and return its size."""
+    anchor = 0
+    while state[LOWER, anchor] == state[UPPER, anchor]:
+        anchor += 1
+    return _restart(gram, inverse, members, anchor)
+
+
+@kernel(allocates=False, fastmath=FAST_MATH)
+def settle(
+    gram: np.ndarray,
+    state: np.ndarray,
+    tolerance: float,
+    inverse: np.ndarray,
+    size: int,
+    work: np.ndarray,
+    places: np.ndarray,
+) -> int:
+    """Pivot to the optimum from a basis of `size`, and return its new size."""
+    members, slots, changed = places[0], places[1], places[2]
+    for _ in range(_MOST_PIVOTS_A_PERSON * state.shape[1]):
+        level = state[RESIDUAL, members[1]]
+        person = _worst_violator(state, level, tolerance / 2)
+        if person < 0:
+            break
+        for k in range(1, size):
+            if members[k] == person:
+                # A member has drifted off the margin, so the inverse is spoilt.
+                size = _restart(gram, inverse, members, members[1])
+                break
+        slope = state[RESIDUAL, person] - level
+        remember_dual(state)
+        size = _enter(gram, state, inverse, members, size, person, gram[person], slope, work, slots)
+        update_residual(gram, state, changed)
+    return new_basis(gram, state, inverse, members) if solve(gram, state, tolerance) else size
+
+
 @kernel(allocates=False, fastmath=FAST_MATH)
 def eliminate_singly(
     values: np.ndarray,
@@ -204,30 +242,10 @@ def eliminate_singly(
     (fits, people) gets the decision values before each drop. `inverse` and the `WORK_ROWS` of `work` are
     padded scratch for two more than the people; so are the three rows of `places`, which count from 0.
     """
-    people = decisions.shape[1]
-    members, slots, changed = places[0], places[1], places[2]
-    anchor = 0
-    while state[LOWER, anchor] == state[UPPER, anchor]:
-        anchor += 1
-    size = _restart(gram, inverse, members, anchor)
-
+    people, members, slots, changed = decisions.shape[1], places[0], places[1], places[2]
+    size = new_basis(gram, state, inverse, members)
     for fit in range(len(decisions)):
-        for _ in range(_MOST_PIVOTS_A_PERSON * people):
-            level = state[RESIDUAL, members[1]]
-            person = _worst_violator(state, level, tolerance / 2)
-            if person < 0:
-                break
-            for k in range(1, size):
-                if members[k] == person:
-                    # A member has drifted off the margin, so the inverse is spoilt.
-                    size = _restart(gram, inverse, members, members[1])
-                    break
-            slope = state[RESIDUAL, person] - level
-            remember_dual(state)
-            size = _enter(gram, state, inverse, members, size, person, gram[person], slope, work, slots)
-            update_residual(gram, state, changed)
-        if solve(gram, state, tolerance):
-            size = _restart(gram, inverse, members, anchor)
+        size = settle(gram, state, tolerance, inverse, size, work, places)
         decide(state, decisions[fit])
 
         remaining = len(order) - fit

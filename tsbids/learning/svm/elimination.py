@@ -13,7 +13,7 @@ from tsbids.compute.simd import (
     prefetch,
     store,
 )
-from tsbids.learning.svm.continuation import WORK_ROWS, eliminate_singly, feature_weight
+from tsbids.learning.svm.continuation import WORK_ROWS, eliminate_singly, feature_weight, new_basis, settle
 from tsbids.learning.svm.solver import decide, initial_state, recompute_residual, solve
 
 TOLERANCE = 1e-6
@@ -40,12 +40,24 @@ def feature_rows(features: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
 
 
 @kernel
-def _refit(grams: np.ndarray, states: np.ndarray, decisions: np.ndarray, step: int) -> None:
-    changed = np.empty(states.shape[2], np.uint32)
+def _refit(
+    grams: np.ndarray,
+    states: np.ndarray,
+    decisions: np.ndarray,
+    step: int,
+    inverse: np.ndarray,
+    work: np.ndarray,
+    places: np.ndarray,
+) -> None:
+    """Pairwise steps crawl with fewer features than people, so they get only as long as pivots would take."""
+    patience = states.shape[2] ** 2 // 16
     for path in range(len(states)):
-        recompute_residual(grams[path], states[path], changed)
-        solve(grams[path], states[path], TOLERANCE)
-        decide(states[path], decisions[path, step])
+        gram, state = grams[path], states[path]
+        recompute_residual(gram, state, places[2])
+        if solve(gram, state, TOLERANCE, patience) == patience:
+            inverse[:], work[:] = 0, 0
+            settle(gram, state, TOLERANCE, inverse, new_basis(gram, state, inverse, places[0]), work, places)
+        decide(state, decisions[path, step])
 
 
 @kernel
@@ -121,9 +133,8 @@ def _finish(
     step: int,
     inverse: np.ndarray,
     work: np.ndarray,
+    places: np.ndarray,
 ) -> None:
-    places = np.empty((3, work.shape[1]), np.uint32)
-    places[:] = np.arange(work.shape[1])
     for path in range(len(states)):
         gram, state = grams[path], states[path]
         recompute_residual(gram, state, places[2])
@@ -160,16 +171,17 @@ def eliminate(
     states, grams = initial_state(signs, lower, upper), padded(paths, people, np.float64)
     grams[:, :people, :people] = gram
     scratch = padded_rows(_DROPPED_AT_ONCE, people)
+    (inverse,), work = padded(1, people + 2, np.float64), padded_rows(WORK_ROWS, people + 2)
+    places = np.tile(np.arange(work.shape[1], dtype=np.uint32), (3, 1))
 
     step = 0
     while step + 1 < len(sizes) and (count := sizes[step] - sizes[step + 1]) > 1:
-        _refit(grams, states, decisions, step)
+        _refit(grams, states, decisions, step, inverse, work, places)
         weights = _absolute_weights(values, orders, sizes[step], states)
         for own_gram, order, own in zip(grams, orders, weights, strict=True):
             _drop(order, own, np.partition(own, count - 1)[count - 1], count)
             _subtract_products(own_gram, values, order[sizes[step + 1] : sizes[step]], scratch)
         step += 1
 
-    (inverse,), work = padded(1, people + 2, np.float64), padded_rows(WORK_ROWS, people + 2)
-    _finish(values, grams, states, orders, sizes[step], decisions, step, inverse, work)
+    _finish(values, grams, states, orders, sizes[step], decisions, step, inverse, work, places)
     return orders, decisions

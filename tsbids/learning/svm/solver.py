@@ -157,12 +157,12 @@ def _best_partner(gram: np.ndarray, state: np.ndarray, rising: int) -> int:
 
 
 @kernel(allocates=False)
-def solve(gram: np.ndarray, state: np.ndarray, tolerance: float) -> int:
-    """Improve `state` in place until optimal, and return the number of steps taken.
+def solve(gram: np.ndarray, state: np.ndarray, tolerance: float, most_steps: int = _MOST_STEPS) -> int:
+    """Improve `state` in place until optimal or out of steps, and return the number of steps taken.
 
     `gram` is from `padded_gram`, and `tolerance` is libsvm's.
     """
-    for steps in range(_MOST_STEPS):
+    for steps in range(most_steps):
         rising, highest, _, lowest = extremes(state, 0.0)
         if not highest - lowest > tolerance:
             return steps
@@ -182,7 +182,7 @@ def solve(gram: np.ndarray, state: np.ndarray, tolerance: float) -> int:
         for i in range(0, state.shape[1], lane_count(state)):
             change = splat(step) * (load(gram, rising, i) - load(gram, falling, i))
             store(state, RESIDUAL, i, load(state, RESIDUAL, i) - change)
-    return _MOST_STEPS
+    return most_steps
 
 
 @kernel(allocates=False)
