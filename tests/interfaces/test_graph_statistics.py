@@ -41,7 +41,7 @@ def make_cohort(count=16):
 
 def run(interface, folder, cohort, settings=SETTINGS, **inputs):
     folder.mkdir()
-    stored = Stored.save(cohort, folder / "cohort.joblib")
+    stored = Stored.save(cohort, folder / "cohort.pickle")
     return interface(cohort=stored, settings=settings, **inputs).run(cwd=folder).outputs.result
 
 

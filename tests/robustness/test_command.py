@@ -8,6 +8,8 @@ import pytest
 
 from evaluation.commands import read_tsv, run_tsbids
 from tests.datasets import REGIONS, people, write
+from tsbids.cli.parser import parse_request
+from tsbids.study.assembly import load_study
 
 QUICK = """
 models = ["auto"]
@@ -82,6 +84,20 @@ def test_a_variant_equals_the_same_analysis_run_by_hand(everywhere, tmp_path):
     )
     assert len(both) > 4
     np.testing.assert_allclose(both.effect, both.adjusted_d)
+
+
+def test_a_variant_that_reuses_the_matrices_equals_a_study_loaded_afresh(everywhere):
+    out = everywhere[0]
+    request = parse_request([str(out.parent / "bids"), str(out), "group", "--atlas", "Main"])
+    study, varied = load_study(request), request.varied({"study.only": ("site=north",)})
+    reused, fresh = (
+        each.modalities["func"] for each in (study.varied(varied, []), load_study(varied).cohort)
+    )
+    assert reused.participants == fresh.participants
+    assert len(fresh.participants) == 24
+    pd.testing.assert_frame_equal(reused.covariates, fresh.covariates)
+    for one, other in ((reused, fresh), (*reused.other_atlases, *fresh.other_atlases)):
+        np.testing.assert_array_equal(one.matrices["fc"], other.matrices["fc"])
 
 
 def test_an_effect_of_one_atlas_alone_is_not_robust_and_the_variant_is_named(tmp_path):

@@ -19,9 +19,8 @@ from tests.datasets import (
 )
 from tests.study.studies import left_out, load
 from tsbids.atlases import bundled_atlas
-from tsbids.bids.matrices import read_matrix, read_series
+from tsbids.bids.matrices import read_matrix
 from tsbids.errors import BadDataError, MissingInputError, UsageError
-from tsbids.study import other_runs
 
 PEOPLE = list(people().participant_id)
 
@@ -254,13 +253,3 @@ def test_a_folder_that_cannot_be_read_is_an_error_and_not_an_absence(dataset):
     assert [(each.severity, each.file) for each in study.findings] == [
         ("error", str(dataset / "sub-01/func"))
     ]
-
-
-def test_a_file_is_read_once_for_all_variants_until_it_changes(dataset, monkeypatch):
-    load(dataset)
-    write(series_path(dataset, "sub-01"), series(77))
-    read = []
-    monkeypatch.setattr(other_runs, "read_series", lambda path: read.append(path) or read_series(path))
-    matrices = load(dataset).cohort.modalities["func"].matrices["fc"]
-    assert read == [series_path(dataset, "sub-01")]
-    np.testing.assert_allclose(matrices[0], series(77).corr(), atol=1e-12)

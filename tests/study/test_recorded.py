@@ -189,7 +189,7 @@ def test_denoising_and_atlas_change_without_the_scans_and_the_limits_apply_anew(
     usual = connectomes("--censor-fd", 0.5)
     fine = connectomes("--censor-fd", 0.5, "--atlas", "schaefer216")
     assert [usual.atlas, fine.atlas, fine.other_atlases[0].atlas] == ["AAL", "Schaefer216", "AAL"]
-    np.testing.assert_array_equal(usual.other_atlases[0].matrices["fc"], fine.matrices["fc"])
+    np.testing.assert_allclose(usual.other_atlases[0].matrices["fc"], fine.matrices["fc"], atol=1e-7)
     with_global = connectomes("--censor-fd", 0.5, "--global-signal", "off")
     assert with_global.matrices["fc"].mean() > usual.matrices["fc"].mean() + 0.05
     assert with_global.provenance["bold"]["global_signal"] is False

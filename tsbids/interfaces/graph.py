@@ -54,7 +54,7 @@ class ComputeGraphMetrics(GroupStage):
                 {column: meanings[column] for column in table},
             )
         describe_metrics(computed, settings.graph, result.audit)
-        result.profiles = Stored.save(computed, result.folder.parent / "profiles.joblib")
+        result.profiles = Stored.save(computed, result.folder.parent / "profiles.pickle")
 
     def _profile_all(
         self, connectomes: Connectomes, modality: Modality, fused_folder: Path, sidecar: dict[str, Any]

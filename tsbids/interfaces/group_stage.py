@@ -1,11 +1,13 @@
 """What the group-level interfaces have in common."""
 
 import logging
+import pickle
+from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, ClassVar, Self
+from weakref import WeakValueDictionary
 
-import joblib
 from nipype.interfaces.base import BaseInterfaceInputSpec, SimpleInterface, TraitedSpec, traits
 
 from tsbids.audit import Audit
@@ -16,6 +18,8 @@ from tsbids.settings.request import Request
 
 logger = logging.getLogger(__name__)
 
+_IN_MEMORY: WeakValueDictionary[Path, Any] = WeakValueDictionary()
+
 
 @dataclass(frozen=True)
 class Stored:
@@ -25,11 +29,18 @@ class Stored:
 
     @classmethod
     def save(cls, value: Any, path: Path) -> Self:
-        joblib.dump(value, path)
+        with path.open("wb") as file:
+            pickle.dump(value, file, protocol=5)
+        with suppress(TypeError):
+            _IN_MEMORY[path] = value
         return cls(path)
 
     def load(self) -> Any:
-        return joblib.load(self.path)
+        """The value itself while this process still holds it, since a large cohort fills gigabytes."""
+        if (value := _IN_MEMORY.get(self.path)) is not None:
+            return value
+        with self.path.open("rb") as file:
+            return pickle.load(file)
 
 
 @dataclass
@@ -48,6 +59,7 @@ class GroupResult:
 
 class GroupStageInputSpec(BaseInterfaceInputSpec):
     cohort = traits.Instance(Stored, mandatory=True, desc="a Cohort")
+    study = traits.Instance(Stored, desc="the Study without its cohort, for a stage that loads variants")
     settings = traits.Instance(Settings, args=(), usedefault=True)
     earlier = traits.List(traits.Instance(GroupResult), usedefault=True, desc="of the analyses that it needs")
     request = traits.Instance(Request, desc="for the caches, and for a stage that loads variants")

@@ -21,7 +21,7 @@ from tsbids.settings import Settings
 from tsbids.settings.request import Request
 from tsbids.stats.analysis import retest
 from tsbids.stats.measures import COUPLING
-from tsbids.study.assembly import Study, load_study
+from tsbids.study.assembly import Study
 
 VERDICT, FINDING = "verdict", "finding"
 ESTIMATES = ["people", "effect", "effect_low", "effect_high", "p", "p_beyond_confounds"]
@@ -39,7 +39,7 @@ def load_variant(variant: Variant, request: Request, study: Study) -> Cohort | N
         if variant.left_out:
             cohort = study.subsample(study.cohort.table.index.difference(list(variant.left_out)))
         else:
-            cohort = load_study(request.varied(variant.changes)).cohort
+            cohort = study.varied(request.varied(variant.changes), variant.remade)
     except BadDataError:
         return None
     except UsageError as error:
@@ -61,14 +61,14 @@ def load_variant(variant: Variant, request: Request, study: Study) -> Cohort | N
 def is_affected(variant: Variant, result: Any) -> bool:
     """Whether the variant can change this row of the results."""
     if variant.reach == "graphs":
-        return result.result == FINDING and result.metric in METRICS and _modality(result) == "func"
+        return result.result == FINDING and result.metric in METRICS and _modality(result.network) == "func"
     if variant.reach in ("func", "dwi") and result.result == FINDING:
-        return result.metric == COUPLING or _modality(result) == variant.reach
+        return result.metric == COUPLING or _modality(result.network) == variant.reach
     return True
 
 
-def _modality(finding: Any) -> str:
-    return NETWORKS[finding.network].modality
+def _modality(network: str) -> str:
+    return NETWORKS[network].modality
 
 
 @dataclass(frozen=True)
@@ -84,9 +84,7 @@ class Retester:
         profiles = {}
         for modality, each in cohort.modalities.items():
             own = findings[findings["node"].isna() | findings["node"].isin(each.regions)]
-            own = own[
-                own["metric"].isin(METRICS) & own["network"].map(lambda n: NETWORKS[n].modality).eq(modality)
-            ]
+            own = own[own["metric"].isin(METRICS) & own["network"].map(_modality).eq(modality)]
             if own.empty:
                 continue
             scope = Scope.whole(each.matrices, each.systems, graph, self.settings.random_seed)

@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 from typing import Any, Literal
 
 from tsbids.cohort import Cohort
+from tsbids.modalities import MODALITY_NAMES, Modality
 from tsbids.settings import Settings
 from tsbids.settings.bold import BoldSettings
 
@@ -25,6 +26,11 @@ class Variant:
     """Rows of the main cohort."""
     reach: Literal["func", "dwi", "graphs", "atlas", "people"] = "people"
     """What it changes: one modality's connectomes, only the functional graphs, the atlas, or who enters."""
+
+    @property
+    def remade(self) -> list[Modality]:
+        """The modalities whose connectomes are not those of the main analysis."""
+        return [modality for modality in MODALITY_NAMES if self.reach in (modality, "atlas")]
 
 
 MAIN = Variant("main", "in the main analysis")

@@ -52,6 +52,13 @@ class Study:
     tabulation: Tabulation
     rows: dict[Modality, pd.DataFrame]
     """The variables of those who entered."""
+    pools: dict[Modality, Pool]
+    """Everyone who might have."""
+
+    def varied(self, request: Request, remade: Collection[Modality]) -> Cohort:
+        """The cohort of another request, which changes the connectomes of the `remade` modalities alone."""
+        same = {modality: pool for modality, pool in self.pools.items() if modality not in remade}
+        return _load(request, has_question=True, earlier=replace(self, pools=same)).cohort
 
     def subsample(self, row_ids: Collection[str]) -> Cohort:
         """The cohort of these rows alone, on the same regions and with its covariates coded anew."""
@@ -106,11 +113,15 @@ def _why_none(pool: Pool, outcome: pd.DataFrame) -> str:
 
 
 def _stack_cohort(
-    request: Request, found: Gathering, entered: dict[Modality, Pool], audit: Audit
+    request: Request, found: Gathering, entered: dict[Modality, Pool], earlier: Study | None, audit: Audit
 ) -> tuple[Cohort, dict[Modality, list[str]]]:
     """The matrices, scores and labels; and the regions that were dropped."""
     modalities, dropped = {}, {}
     for modality, pool in entered.items():
+        stacked = earlier.cohort.modalities.get(modality) if earlier and modality in earlier.pools else None
+        if stacked and pool.rows.index.isin(stacked.participants).all():
+            modalities[modality] = subset(stacked, pool.rows.index)
+            continue
         (atlas, *others), connectomes = found.roster.atlases[modality], pool.connectomes
         regions = common_regions(connectomes.values())
         names = region_names(next(iter(connectomes.values())), atlas, request.settings)
@@ -138,8 +149,8 @@ def _stack_cohort(
     return cohort, dropped
 
 
-def _load(request: Request, *, has_question: bool) -> Study:
-    found = gather(request, has_question=has_question)
+def _load(request: Request, *, has_question: bool, earlier: Study | None = None) -> Study:
+    found = gather(request, earlier.pools if earlier else {}, has_question=has_question)
     pools, variables, audit = found.pools, found.variables, Audit(notes=list(found.variables.notes))
     outcomes = {modality: admit(pool) for modality, pool in pools.items()}
     admitted = {modality: outcome.index[outcome.reason.isna()] for modality, outcome in outcomes.items()}
@@ -159,7 +170,7 @@ def _load(request: Request, *, has_question: bool) -> Study:
 
     sessions, rows = found.in_time({modality: pool.rows for modality, pool in entered.items()})
     tabulation = Tabulation(found.design, sessions, "stats" in request.settings.study.analyses)
-    cohort, dropped = _stack_cohort(request, found, entered, audit)
+    cohort, dropped = _stack_cohort(request, found, entered, earlier, audit)
     cohort = tabulation.tabulate(cohort, rows, audit)
     describe_rules(entered, found.order, audit)
     return Study(
@@ -175,6 +186,7 @@ def _load(request: Request, *, has_question: bool) -> Study:
         list(dict.fromkeys(findings)),
         tabulation,
         rows,
+        pools,
     )
 
 

@@ -1,12 +1,10 @@
 """Connectomes that have been found on disk, and what reading one gives."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Hashable
-from contextlib import suppress
 from dataclasses import dataclass, field, replace
-from functools import cached_property, lru_cache
+from functools import cached_property
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any
 
 import numpy as np
 
@@ -15,8 +13,6 @@ from tsbids.bids.matrices import in_order, read_matrix
 from tsbids.errors import BadDataError, Finding, MissingInputError
 from tsbids.modalities import Modality
 from tsbids.study.participants import Visit
-
-Content = TypeVar("Content")
 
 
 @dataclass(frozen=True, eq=False)
@@ -110,22 +106,8 @@ def unreadable_folder(error: OSError) -> Finding:
     return Finding("error", str(error.filename), cause, "Check its permissions, and where any link points.")
 
 
-@lru_cache(maxsize=4096)
-def _read_stamped(read: Callable[..., Any], path: Path, stamp: Hashable, *arguments: Hashable) -> Any:
-    return read(path, *arguments)
-
-
-def read_once(read: Callable[..., Content], path: Path, *arguments: Hashable) -> Content:
-    """`read(path, *arguments)`, kept while the file is unchanged: each variant of a study needs it again."""
-    stamp = None
-    with suppress(OSError):
-        status = path.stat()
-        stamp = status.st_ino, status.st_size, status.st_ctime_ns
-    return _read_stamped(read, path, stamp, *arguments)
-
-
 def read_networks(files: dict[str, Path]) -> tuple[tuple[str, ...], dict[str, np.ndarray]]:
     """The regions of the first file, and each network's matrix in their order."""
-    tables = {network: read_once(read_matrix, path, network) for network, path in files.items()}
+    tables = {network: read_matrix(path, network) for network, path in files.items()}
     regions = next((own for own, _ in tables.values()), ())
     return regions, {network: in_order(matrix, own, regions) for network, (own, matrix) in tables.items()}

@@ -12,7 +12,6 @@ from tsbids.bids.text import parse_number, parse_numbers, read_json, read_table
 from tsbids.errors import BadDataError
 from tsbids.imaging.bold.connectivity import correlate
 from tsbids.modalities import CORRELATION
-from tsbids.study.candidates import read_once
 from tsbids.study.participants import first_column
 
 _ACQUISITION_ENTITIES = ("ses", "task", "acq", "ce", "rec", "dir", "run")
@@ -56,28 +55,28 @@ def _frame_column(path: Path) -> np.ndarray:
 
 
 def _per_frame(path: Path, suffix: str) -> np.ndarray | None:
-    return next((read_once(_frame_column, table) for table in siblings(path, f"*_{suffix}.tsv")), None)
+    return next((_frame_column(table) for table in siblings(path, f"*_{suffix}.tsv")), None)
 
 
-def _correlate_series(path: Path, kept: tuple[bool, ...] | None) -> tuple[tuple[str, ...], np.ndarray, int]:
+def _correlate_series(path: Path, kept: np.ndarray | None) -> tuple[tuple[str, ...], np.ndarray, int]:
     """Regions, their correlations and the number of frames. The file may hold all frames, or those `kept`."""
     regions, series = read_series(path)
     if kept is not None and len(series) != sum(kept):
         if len(series) != len(kept) or sum(kept) < 3:
             cause = f"It has {len(series)} frames, and its outliers table keeps {sum(kept)} of {len(kept)}."
             raise BadDataError(cause, "Write both again with the app that made them.", path)
-        series = series[list(kept)]
+        series = series[kept]
     return regions, correlate(series), len(series)
 
 
 def read_run(path: Path) -> OtherRun:
     outliers, displacement = _per_frame(path, "outliers"), _per_frame(path, "motion")
-    kept = None if outliers is None else tuple((outliers == 0).tolist())
-    frames = np.nan if kept is None else sum(kept)
+    kept = None if outliers is None else outliers == 0
+    frames = np.nan if kept is None else int(kept.sum())
     if is_series(path):
-        regions, matrix, frames = read_once(_correlate_series, path, kept)
+        regions, matrix, frames = _correlate_series(path, kept)
     else:
-        regions, matrix = read_once(read_matrix, path, CORRELATION.name)
+        regions, matrix = read_matrix(path, CORRELATION.name)
     sidecars = siblings(path, "*.json")
     repetition_time = _sidecar_number(sidecars, "RepetitionTime")
     if np.isnan(repetition_time):

@@ -1,5 +1,6 @@
 """Gathering all that the rules of inclusion go by: connectomes, variables, families and the design."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass
 
 import pandas as pd
@@ -73,7 +74,8 @@ def _across_visits(rows: pd.DataFrame) -> pd.DataFrame:
     return rows.assign(age=first.age, **{name: rows[name].fillna(first[name]) for name in _LIFELONG})
 
 
-def gather(request: Request, *, has_question: bool) -> Gathering:
+def gather(request: Request, known: Mapping[Modality, Pool], *, has_question: bool) -> Gathering:
+    """The connectomes of the `known` pools are not read and compared again."""
     study, roster = request.settings.study, read_roster(request)
     participants = Participants(request.bids_dir, roster.subjects)
     by_visit = has_question and "session" in tested_names(study)
@@ -88,7 +90,7 @@ def gather(request: Request, *, has_question: bool) -> Gathering:
 
     standing = Standing(request, roster, order, exclusions)
     read = standing.by_visit if by_visit else standing.by_person
-    connectomes = {modality: read(modality) for modality in roster.candidates}
+    connectomes = {m: known[m].connectomes if m in known else read(m) for m in roster.candidates}
     wanted = {
         modality: {
             row: each for row, each in own.items() if not exclusions.reason(each.source.visit, modality)
@@ -107,7 +109,10 @@ def gather(request: Request, *, has_question: bool) -> Gathering:
     )
 
     rows = {modality: variables_of(modality, own, variables.table) for modality, own in connectomes.items()}
-    likenesses = {modality: find_likenesses(wanted[modality], own.site) for modality, own in rows.items()}
+    likenesses = {
+        m: known[m].likenesses if m in known else find_likenesses(wanted[m], own.site)
+        for m, own in rows.items()
+    }
     families = name_families(variables.table, (each for own in likenesses.values() for each in own))
     pools = {}
     for modality, own in rows.items():

@@ -148,7 +148,10 @@ def stack_other_atlases(
         if lacking := [row for row in connectomes if row not in usable]:
             audit.notes.append(f"There is no usable connectome of the atlas {atlas} for {listing(lacking)}.")
         stacked = stack(usable, atlas, regions, request, Audit())
-        graphs = {name: matrices for name, matrices in stacked.matrices.items() if NETWORKS[name].is_graph}
+        # Only the ridge models read them, in single precision.
+        graphs = {
+            name: own.astype(np.float32) for name, own in stacked.matrices.items() if NETWORKS[name].is_graph
+        }
         stacks.append(replace(stacked, matrices=graphs))
     return tuple(stacks)
 
@@ -156,6 +159,8 @@ def stack_other_atlases(
 def subset(connectomes: Connectomes, rows: pd.Index) -> Connectomes:
     """The matrices of those of `rows` that it has, on every atlas."""
     kept = pd.Index(connectomes.participants).isin(rows)
+    if kept.all():
+        return connectomes
     return replace(
         connectomes,
         participants=tuple(np.array(connectomes.participants)[kept].tolist()),

@@ -14,6 +14,7 @@ from tsbids.bids.outputs.fingerprints import hash_code, hash_values
 from tsbids.bids.outputs.group_folder import REPORT, SUMMARY, GroupFolder, Published
 from tsbids.bids.outputs.store import files_in
 from tsbids.bids.writing import plain, write_json
+from tsbids.cohort import Cohort
 from tsbids.errors import ExitCode
 from tsbids.interfaces.group_stage import GroupResult, Stored
 from tsbids.progress import logger as progress_logger
@@ -69,8 +70,9 @@ def _compute(
         name: GroupResult(name, folder.folder, entry.audit, verdict=entry.verdict)
         for name, entry in folder.published.items()
     }
-    cohort = Stored.save(study.cohort, scratch / "cohort.joblib")
-    workflow = init_group_wf(analyses, published, study.settings, cohort=cohort, request=request)
+    large = {"cohort": study.cohort, "study": replace(study, cohort=Cohort({}))}
+    stored = {name: Stored.save(value, scratch / f"{name}.pickle") for name, value in large.items()}
+    workflow = init_group_wf(analyses, published, study.settings, request=request, **stored)
     run_jobs(workflow, scratch, request)
     outputs = {name: outputs_of(workflow, name) for name in pending}
     return [
