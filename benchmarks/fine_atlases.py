@@ -28,9 +28,15 @@ def run(data: Path, scratch: Path):
     release, options = Release(scratch), ("group", "--analyses", "graph", "stats", "classify")
     # This compiles the kernels of both.
     release.compare(
-        "", write_many_regions(scratch / "few", 12, 6, 6), scratch / "first", *options, "--repeats", 1
+        "",
+        write_many_regions(scratch / "few", 12, 6, 6),
+        scratch / "first",
+        *options,
+        "--repeats",
+        1,
+        rounds=1,
     )
     ucla = write_cohort(data, scratch / "ucla", "ucla")
-    yield release.compare("UCLA: 104 people, 264 regions", ucla, scratch / "ucla-out", *options)
+    yield release.compare("UCLA: 104 people, 264 regions", ucla, scratch / "ucla-out", *options, rounds=1)
     many = write_many_regions(scratch / "many")
-    yield release.compare("29 + 37 simulated, 400 regions", many, scratch / "many-out", *options)
+    yield release.compare("29 + 37 simulated, 400 regions", many, scratch / "many-out", *options, rounds=1)

@@ -5,8 +5,10 @@ import resource
 import subprocess
 import sys
 import time
-from dataclasses import dataclass
+from dataclasses import astuple, dataclass
 from pathlib import Path
+
+import numpy as np
 
 PROGRAMS = Path(sys.executable).parent
 
@@ -54,6 +56,12 @@ def time_command(*command, **environment):
     """CPU time includes the command's children; the peak is that of its largest process."""
     launch = [sys.executable, "-S", "-c", _LAUNCHER, *map(str, command)]
     return Timing(*map(float, subprocess.check_output(launch, env=os.environ | environment).split()))
+
+
+def in_turns(*jobs, rounds=3):
+    """Each job's median timing. They take turns, so that a busy spell of the machine slows them alike."""
+    timings = [[astuple(job()) for job in jobs] for _ in range(rounds)]
+    return [Timing(*each) for each in np.median(timings, axis=0)]
 
 
 def ants_python():

@@ -1,12 +1,15 @@
-"""Whole commands on large cohorts. Too slow to be among the usual benchmarks."""
+"""Whole commands on large cohorts. They take three quarters of an hour."""
 
 from pathlib import Path
 
-from benchmarks.group import simulate, time_group
+from benchmarks.crowd import write_crowd
+from benchmarks.group import time_group
+from benchmarks.variants import process_cohort
 from evaluation.commands import write_cohort
 
 
 def run(data: Path, scratch: Path):
+    process_cohort(scratch / "few", scratch / "processed", 4, 4)
+    crowd = write_crowd(scratch / "processed", scratch / "crowd", 1000, sites=5)
+    yield time_group("Default `group`, 1,000 people with both modalities and both atlases", crowd)
     yield time_group("Default `group`, all 516 of ABIDE", write_cohort(data, scratch / "abide", "abide"))
-    thousand = simulate(scratch / "thousand", 500, 500, "--modalities", "func", "--sites", 5)
-    yield time_group("Default `group`, 1,000 simulated people", thousand)

@@ -5,7 +5,7 @@ import subprocess
 import sys
 from pathlib import Path
 
-from benchmarks.harness import PROGRAMS, Comparison, time_command
+from benchmarks.harness import PROGRAMS, Comparison, in_turns, time_command
 
 RELEASE = "98058bd"
 
@@ -19,13 +19,17 @@ class Release:
         )
         subprocess.run(["tar", "-x", "-C", self.folder], input=archive, check=True)
 
-    def time(self, bids, out, *options):
-        command = (sys.executable, "-P", "-m", "tsbids", bids, out.with_name(f"{out.name}-release"), *options)
-        return time_command(*command, PYTHONPATH=str(self.folder))
+    def compare(self, job, bids, out, *options, rounds=3):
+        def timed(*command, **environment):
+            shutil.rmtree(out, ignore_errors=True)
+            return time_command(*command, bids, out, *options, **environment)
 
-    def compare(self, job, bids, out, *options):
-        ours = time_command(PROGRAMS / "tsbids", bids, out, *options)
-        return Comparison(job, ours, "tsbids 0.1.1", self.time(bids, out, *options))
+        ours, theirs = in_turns(
+            lambda: timed(PROGRAMS / "tsbids"),
+            lambda: timed(sys.executable, "-P", "-m", "tsbids", PYTHONPATH=str(self.folder)),
+            rounds=rounds,
+        )
+        return Comparison(job, ours, "tsbids 0.1.1", theirs, f"{theirs.cpu / ours.cpu:.2f}x in CPU time")
 
 
 def write_full_length(data, root, subjects):
@@ -45,12 +49,15 @@ def write_full_length(data, root, subjects):
 
 def run(data: Path, scratch: Path):
     release, scans = Release(scratch), data / "scans"
+    subject = (
+        "`philips-elition`, whole command",
+        scans / "philips-elition",
+        scratch / "subject",
+        "participant",
+    )
     # The first run compiles the kernels of both.
-    for name in ("first", "subject"):
-        comparison = release.compare(
-            "`philips-elition`, whole command", scans / "philips-elition", scratch / name, "participant"
-        )
-    yield comparison
+    release.compare(*subject, rounds=1)
+    yield release.compare(*subject)
     options = ("participant", "--task-id", "perception")
     yield release.compare("`prisma-runs`, whole command", scans / "prisma-runs", scratch / "runs", *options)
     cohort = write_full_length(data, scratch / "bids", 2)

@@ -21,7 +21,7 @@ from tsbids.cli.participant import plan_tasks
 from tsbids.workflows.parts import Survey, split_into_parts
 
 FINE_SHAPE, FINE_VOXEL_MM, FINE_VOLUMES = (336, 336, 75), (0.76, 0.76, 2.0), 31
-LARGE_ATLAS = 400
+LARGE_ATLAS, MANY_VOLUMES = 400, 310
 PARTICIPANT = ("participant", "--task-id", "fa")
 
 
@@ -102,6 +102,28 @@ def time_fine_dwi(data, root):
     return Comparison("Whole command: DWI of 336 x 336 x 75 x 31", timing)
 
 
+def time_many_directions(data, root):
+    """A real scan's volumes, repeated with noise of their own."""
+    source, folder = data / "scans" / "philips-dwi32", root / "sub-01" / "dwi"
+    folder.mkdir(parents=True)
+    shutil.copy(source / "dataset_description.json", root)
+    real, rng = nib.load(source / "sub-01/dwi/sub-01_dwi.nii.gz"), np.random.default_rng(0)
+    tables = {end: np.loadtxt(source / f"sub-01/dwi/sub-01_dwi.{end}", ndmin=2) for end in ("bval", "bvec")}
+    chosen = np.resize(np.arange(real.shape[3]), MANY_VOLUMES)
+    tables = {ending: table[:, chosen] for ending, table in tables.items()}
+    turned = tables["bvec"] + rng.normal(0, 0.05, tables["bvec"].shape) * tables["bvec"].any(axis=0)
+    tables["bvec"] = turned / np.maximum(np.linalg.norm(turned, axis=0), 1e-9)
+    for ending, table in tables.items():
+        np.savetxt(folder / f"sub-01_dwi.{ending}", table, fmt="%g")
+    values = real.get_fdata(dtype=np.float32)[..., chosen]
+    values *= 1 + 0.02 * rng.standard_normal(values.shape, np.float32)
+    nib.Nifti1Image(values, real.affine).to_filename(folder / "sub-01_dwi.nii")
+    for name, bids in ((f"{real.shape[3]} volumes", source), (f"{MANY_VOLUMES} volumes", root)):
+        out = root.with_name(f"csd-{name.split()[0]}")
+        timing = time_command(PROGRAMS / "tsbids", bids, out, "participant", "--tracking", "csd")
+        yield Comparison(f"Whole command with `--tracking csd`: DWI of {name}", timing)
+
+
 def time_large_atlas(data, root):
     """The bundled atlas's voxels, divided anew among 400 regions."""
     labels = nib.load(BUNDLED_ATLAS_IMAGES["AAL"])
@@ -125,4 +147,5 @@ def run(data: Path, scratch: Path):
         yield time_dry_run(scratch / f"raw{subjects}", subjects)
     yield time_idle_rerun(scratch / "raw1000", 1000)
     yield time_fine_dwi(data, scratch / "fine")
+    yield from time_many_directions(data, scratch / "directions")
     yield time_large_atlas(data, scratch / "atlas")
