@@ -14,7 +14,8 @@ _LARGE_VOXELS = 300_000
 
 def for_kernel(data: np.ndarray) -> np.ndarray:
     """`data` as the one type of array for which the kernels are compiled: float32, C-ordered, writable."""
-    if np.ndim(data) < 3 or data.size < _LARGE_VOXELS or abs(data.strides[-1]) == data.itemsize:
+    data = np.asarray(data)
+    if data.ndim < 3 or data.size < _LARGE_VOXELS or abs(data.strides[-1]) == data.itemsize:
         return np.require(data, np.float32, ["C", "W", "E"])
     # A large volume is transposed several times faster plane by plane, since a plane stays in the cache.
     copy, axis = np.empty(data.shape, np.float32), -3 if abs(data.strides[-2]) == data.itemsize else -2
