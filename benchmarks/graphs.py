@@ -6,13 +6,14 @@ reading, writing and the report.
 """
 
 import random
+import shutil
 from pathlib import Path
 
 import igraph
 import numpy as np
 import pandas as pd
 
-from benchmarks.harness import PROGRAMS, Comparison, Timing, time_call, time_command
+from benchmarks.harness import PROGRAMS, Comparison, Timing, in_turns, time_call, time_command
 from evaluation.commands import write_cohort
 from tsbids.compute.threads import thread_count
 from tsbids.networks.graph import Graph
@@ -86,5 +87,11 @@ def compare_with_igraph(job, bids, out, ours):
 def run(data: Path, scratch: Path) -> list[Comparison]:
     bids = write_cohort(data, scratch / "sample", "abide", "--site", "NYU", "--sample", 29, 37)
     out = scratch / "out"
-    ours = time_command(PROGRAMS / "tsbids", bids, out, "group", "--analyses", "graph")
+
+    def timed():
+        shutil.rmtree(out, ignore_errors=True)
+        return time_command(PROGRAMS / "tsbids", bids, out, "group", "--analyses", "graph")
+
+    # The median also leaves out a first run that compiles the kernels.
+    (ours,) = in_turns(timed)
     return [compare_with_igraph("`group --analyses graph`", bids, out, ours)]
