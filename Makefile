@@ -1,7 +1,9 @@
-PYTHON ?= python3
+PYTHON_VERSION := $(shell cat .python-version)
+PYTHON ?= python$(PYTHON_VERSION)
 VENV ?= .venv
 BIN := $(VENV)/bin
-ANTS_VENV := .venv-ants
+PEER_PYTHON ?= python3.13
+PEERS := .venv-peers
 
 # Without bytecode, every command spends seconds compiling its imports.
 unexport PYTHONDONTWRITEBYTECODE
@@ -10,8 +12,8 @@ unexport PYTHONDONTWRITEBYTECODE
 
 install: $(VENV)/.installed
 
-$(VENV)/.installed: setup.cfg requirements.lock requirements-dev.lock
-	$(PYTHON) -m venv $(VENV)
+$(VENV)/.installed: .python-version setup.cfg requirements.lock requirements-dev.lock
+	$(PYTHON) -m venv --clear $(VENV)
 	$(BIN)/python -m pip install --quiet -r requirements.lock -r requirements-dev.lock
 	$(BIN)/python -m pip install --quiet --no-deps --editable .
 	touch $@
@@ -38,17 +40,16 @@ lint: install
 references: install
 	$(BIN)/python scripts/generate_references.py
 
-LOCK := $(BIN)/uv pip compile --quiet --universal --python-version 3.11 --no-header --no-annotate setup.cfg
+LOCK := $(BIN)/uv pip compile --quiet --universal --python-version $(PYTHON_VERSION) --no-header --no-annotate setup.cfg
 lock: install
 	$(LOCK) --output-file requirements.lock
 	$(LOCK) --extra dev --constraint requirements.lock | grep -vxFf requirements.lock > requirements-dev.lock
 
-# antspyx caps numpy and scipy, so it gets an environment of its own.
-$(ANTS_VENV)/.installed:
-	$(PYTHON) -m venv $(ANTS_VENV)
-	$(ANTS_VENV)/bin/python -m pip install --quiet antspyx nibabel
+# antspyx and niimath have no wheels for a later Python, so they get an environment of their own.
+$(PEERS)/.installed:
+	$(PEER_PYTHON) -m venv $(PEERS)
+	$(PEERS)/bin/python -m pip install --quiet antspyx nibabel niimath
 	touch $@
 
-bench: install $(ANTS_VENV)/.installed
-	$(BIN)/python -m pip install --quiet niimath
-	TSBIDS_ANTS_PYTHON=$(abspath $(ANTS_VENV))/bin/python $(BIN)/python -m benchmarks $(BENCHMARKS)
+bench: install $(PEERS)/.installed
+	$(BIN)/python -m benchmarks $(BENCHMARKS)

@@ -10,7 +10,7 @@ from pathlib import Path
 
 import numpy as np
 
-from benchmarks.harness import Comparison, Timing, ants_python, time_call, time_command
+from benchmarks.harness import PEERS, Comparison, Timing, time_call, time_command
 from evaluation.registration import carry_labels, label_agreement, labelled_brains, labels_path
 from tsbids.atlases import bundled_template
 from tsbids.audit import Audit
@@ -30,7 +30,7 @@ def register_by_ants(data, subject, metric, folder):
     if not seconds.exists():
         images = write_image(folder / "template.nii", TEMPLATE_BRAIN), labelled_brains(data)[subject]
         script = Path(__file__).parent / "peers/ants_t1w.py"
-        time_command(ants_python(), script, metric, *images, labels_path(data, subject), folder / subject)
+        time_command(PEERS / "python", script, metric, *images, labels_path(data, subject), folder / subject)
     return read_volume(folder / f"{subject}_labels_nn.nii.gz").data, json.loads(seconds.read_text())
 
 
@@ -61,7 +61,7 @@ def run(data, scratch):
     raws = {subject: read_volume(path) for subject, path in list(labelled_brains(data).items())[:2]}
     process(next(iter(raws.values())))  # Compiles the kernels.
     ours, anatomies = time_call(lambda: [process(raw) for raw in raws.values()])
-    dipy, mappings = time_call(lambda: list(map(register_by_dipy, raws.values(), anatomies)))
+    dipy, mappings = time_call(lambda: list(map(register_by_dipy, raws.values(), anatomies, strict=True)))
     by_ants, seconds = zip(
         *(register_by_ants(data, name, "default", scratch / "ants-t1w") for name in raws), strict=True
     )

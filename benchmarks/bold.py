@@ -11,7 +11,7 @@ from nibabel.affines import apply_affine, from_matvec
 from scipy import ndimage
 from scipy.spatial.transform import Rotation
 
-from benchmarks.harness import PROGRAMS, Comparison, time_call, time_command
+from benchmarks.harness import PEERS, PROGRAMS, Comparison, time_call, time_command
 from tsbids.audit import Audit
 from tsbids.bids.images import read_volume
 from tsbids.bids.inputs.bold import open_scan, read_acquisition
@@ -42,7 +42,7 @@ def estimate_motion(run):
 
 def compare_motion(run, scratch):
     path, table = run.scans[0].path, scratch / "motion.1D"
-    peer = time_command(PROGRAMS / "niimath", path, "-moco", "-estimate", table)
+    peer = time_command(PEERS / "niimath", path, "-moco", "-estimate", table)
     ours, matrices = time_call(lambda: estimate_motion(run))
     # niimath gives the correction, about the centre of the grid and along its nearest anatomical axes.
     grid = next(frames_of(run)).canonical()

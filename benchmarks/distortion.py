@@ -3,13 +3,13 @@
 import json
 from pathlib import Path
 
-from benchmarks.harness import PROGRAMS, Comparison, Timing, ants_python, time_call, time_command
+from benchmarks.harness import PEERS, Comparison, Timing, time_call, time_command
 from evaluation.distortion import Siemens, estimate, unwarped
 from tsbids.bids.images import read_volume
 from tsbids.bids.writing import write_image
 from tsbids.imaging.distortion.fieldmap import head_mask
 
-NIIMATH = PROGRAMS / "niimath"
+NIIMATH = PEERS / "niimath"
 
 
 def _niimath_fieldmap(siemens, scratch):
@@ -51,7 +51,7 @@ def run(data, scratch):
     fieldmap, by_fieldmap = time_call(lambda: unwarped(siemens.distortions("field map"), siemens.weighted))
     niimath, by_niimath = _niimath_fieldmap(siemens, scratch)
     pair, _ = time_call(lambda: estimate(siemens.scans[0], siemens.b0[0], siemens.scans[1:]))
-    peak_mb = time_command(ants_python(), Path(__file__).parent / "peers/ants_pair.py", scratch).peak_mb
+    peak_mb = time_command(PEERS / "python", Path(__file__).parent / "peers/ants_pair.py", scratch).peak_mb
     ants = Timing(*json.loads((scratch / "ants.json").read_text()), peak_mb)
     by_ants = siemens.weighted[0], read_volume(scratch / "ants_weighted.nii")
     return [

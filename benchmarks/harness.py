@@ -11,6 +11,8 @@ from pathlib import Path
 import numpy as np
 
 PROGRAMS = Path(sys.executable).parent
+PEERS = Path(__file__).parents[1] / ".venv-peers/bin"
+"""niimath, and a Python with ANTs. `make bench` installs them."""
 
 
 @dataclass(frozen=True)
@@ -62,8 +64,3 @@ def in_turns(*jobs, rounds=3):
     """Each job's median timing. They take turns, so that a busy spell of the machine slows them alike."""
     timings = [[astuple(job()) for job in jobs] for _ in range(rounds)]
     return [Timing(*each) for each in np.median(timings, axis=0)]
-
-
-def ants_python():
-    """antspyx caps numpy and scipy, so `make bench` gives it an environment of its own."""
-    return os.environ["TSBIDS_ANTS_PYTHON"]

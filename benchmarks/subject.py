@@ -2,7 +2,7 @@
 
 from pathlib import Path
 
-from benchmarks.harness import PROGRAMS, Comparison, ants_python, time_command
+from benchmarks.harness import PEERS, PROGRAMS, Comparison, time_command
 from tsbids.atlases import BUNDLED_TEMPLATE_FILES
 
 
@@ -18,7 +18,7 @@ def run(data: Path, scratch: Path) -> list[Comparison]:
     first, usual, rerun = participant("first"), participant("usual"), participant("usual")
     scans = (source / "sub-01/anat/sub-01_T1w.nii.gz", source / "sub-01/dwi/sub-01_dwi.nii.gz")
     chain = Path(__file__).parent / "peers" / "ants_chain.py"
-    peer = time_command(ants_python(), chain, *scans, BUNDLED_TEMPLATE_FILES["t1w"])
+    peer = time_command(PEERS / "python", chain, *scans, BUNDLED_TEMPLATE_FILES["t1w"])
     name = "ANTs N4, SyN and 16 affines alone"
     return [
         Comparison("One real subject, whole command with report", usual, name, peer),

@@ -116,7 +116,7 @@ class Crossing:
     """(2, 3)."""
 
     @classmethod
-    def read(cls, folder: Path, degrees: int) -> "Crossing":
+    def read(cls, folder: Path, degrees: int) -> Crossing:
         words = (folder / f"phantom_cross{degrees}.vtk").read_text().split()
         start = words.index("POINTS") + 3
         points = np.array(words[start : start + 3 * int(words[start - 2])], float).reshape(-1, 3)
@@ -206,7 +206,7 @@ class Tracked:
     crossings: Crossings
 
     @classmethod
-    def of(cls, run: Run, **csd: int) -> "Tracked":
+    def of(cls, run: Run, **csd: int) -> Tracked:
         settings, space = Settings(csd=CsdSettings(**csd)), bundled_space()
         session = load_session([run], settings, Audit())
         fit = fit_dwi(session, None, space, settings, Audit())

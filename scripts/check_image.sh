@@ -32,7 +32,8 @@ build_buildah() {
     local base root certificates=/etc/ssl/certs/ca-certificates.crt
     base=$("${buildah[@]}" from scratch)
     root=$("${buildah[@]}" mount "$base")
-    debootstrap --variant=minbase --include=python3,python3-venv,ca-certificates bookworm "$root" > /dev/null
+    # Debian 14 is the first with Python 3.14.
+    debootstrap --variant=minbase --include=python3,python3-venv,ca-certificates forky "$root" > /dev/null
     # What Debian's slim images leave out too.
     rm -rf "$root"/var/{cache/apt,lib/apt/lists}/* "$root"/usr/share/{doc,info,locale,man}/*
     # pip in the image then trusts what this machine trusts, such as a proxy.

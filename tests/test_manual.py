@@ -153,8 +153,9 @@ def test_the_outputs_are_valid_bids(study, tmp_path):
 
 
 def test_the_python_examples_run(study):
-    script = write(study / "examples.py", "\n".join(code_blocks(ROOT / "docs/python.md", "python")))
+    # Not as a file, whose other examples MultiProc's workers would run again.
+    examples = "\n".join(code_blocks(ROOT / "docs/python.md", "python"))
     finished = subprocess.run(
-        [sys.executable, script], cwd=study, capture_output=True, text=True, timeout=900
+        [sys.executable, "-c", examples], cwd=study, capture_output=True, text=True, timeout=900
     )
     assert finished.returncode == 0, finished.stderr

@@ -40,7 +40,7 @@ class Connectomes:
     atlas: str = ""
     systems: tuple[str, ...] = ()
     """Each region's system, such as Default or Subcortex, where the atlas has them."""
-    other_atlases: tuple["Connectomes", ...] = ()
+    other_atlases: tuple[Connectomes, ...] = ()
     """The same people in the same order, less any who lack it, on each other atlas at hand."""
     full_names: tuple[str, ...] = ()
     """Region names in words, where the atlas has them."""

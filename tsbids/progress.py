@@ -2,9 +2,6 @@
 
 import logging
 from collections.abc import Iterable, Iterator
-from typing import TypeVar
-
-Item = TypeVar("Item")
 
 logger = logging.getLogger("tsbids.progress")
 
@@ -14,7 +11,7 @@ def report_progress(task: str, done: int, total: int) -> None:
     logger.info("%s: %d of %d", task, done, total, extra={"progress": (task, done, total)})
 
 
-def track(items: Iterable[Item], task: str, total: int) -> Iterator[Item]:
+def track[Item](items: Iterable[Item], task: str, total: int) -> Iterator[Item]:
     report_progress(task, 0, total)
     for done, item in enumerate(items, 1):
         yield item

@@ -22,10 +22,10 @@ class Volume:
     def voxel_size(self) -> np.ndarray:
         return affines.voxel_sizes(self.affine)
 
-    def with_data(self, data: np.ndarray) -> "Volume":
+    def with_data(self, data: np.ndarray) -> Volume:
         return Volume(data, self.affine)
 
-    def oriented_like(self, affine: np.ndarray) -> "Volume":
+    def oriented_like(self, affine: np.ndarray) -> Volume:
         """A view of the same voxels, with axes swapped and flipped to run like those of `affine`."""
         change = orientations.ornt_transform(
             orientations.io_orientation(self.affine), orientations.io_orientation(affine)
@@ -35,6 +35,6 @@ class Volume:
             self.affine @ orientations.inv_ornt_aff(change, self.shape),
         )
 
-    def canonical(self) -> "Volume":
+    def canonical(self) -> Volume:
         """Axes closest to RAS. Computing in this order makes results independent of how a scan is stored."""
         return self.oriented_like(np.eye(4))

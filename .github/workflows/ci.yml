@@ -19,20 +19,16 @@ jobs:
     strategy:
       fail-fast: false
       matrix:
-        include:
-          - {system: ubuntu-latest, python: "3.11"}
-          - {system: ubuntu-latest, python: "3.14"}
-          - {system: ubuntu-24.04-arm, python: "3.13"}
-          - {system: macos-latest, python: "3.13"}
+        system: [ubuntu-latest, ubuntu-24.04-arm, macos-latest]
     steps:
       - uses: actions/checkout@v4
       - uses: actions/setup-python@v5
         with:
-          python-version: ${{ matrix.python }}
+          python-version-file: .python-version
           cache: pip
           cache-dependency-path: "*.lock"
       - run: make lint
-        if: matrix.python == '3.11'
+        if: matrix.system == 'ubuntu-latest'
       - run: make test
 
   # The kernels use numba's and llvmlite's internals, so hear early of a release that changes them.
@@ -43,7 +39,7 @@ jobs:
       - uses: actions/checkout@v4
       - uses: actions/setup-python@v5
         with:
-          python-version: "3.13"
+          python-version-file: .python-version
       - run: make install
       - run: .venv/bin/python -m pip install --upgrade numba llvmlite
       - run: make test

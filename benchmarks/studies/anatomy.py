@@ -1,7 +1,7 @@
 """Atlas placement on ten brains with manual labels, beside ANTs' SyN by cross-correlation, and brain masks.
 
-`python -m benchmarks.studies.anatomy DATA FOLDER`, with TSBIDS_ANTS_PYTHON set. ANTs needs about 40 minutes;
-its results are kept in FOLDER, and reused.
+`python -m benchmarks.studies.anatomy DATA FOLDER`, after `make bench` has installed ANTs. ANTs needs
+about 40 minutes; its results are kept in FOLDER, and reused.
 """
 
 import sys

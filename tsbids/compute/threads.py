@@ -8,15 +8,10 @@ import os
 import threading
 from collections.abc import Callable, Iterable
 from concurrent.futures import ThreadPoolExecutor
-from typing import TypeVar
 
 import joblib
 
 from tsbids.progress import track
-
-Item = TypeVar("Item")
-Result = TypeVar("Result")
-
 
 _THREAD_NAME = "tsbids-kernel"
 
@@ -26,7 +21,9 @@ def thread_count() -> int:
     return int(os.environ.get("TSBIDS_THREADS") or joblib.cpu_count())
 
 
-def thread_map(function: Callable[[Item], Result], items: Iterable[Item], task: str = "") -> list[Result]:
+def thread_map[Item, Result](
+    function: Callable[[Item], Result], items: Iterable[Item], task: str = ""
+) -> list[Result]:
     """Results in the order of `items`, with progress if `task` is named. Nested calls run serially."""
     pending = list(items)
 

@@ -4,7 +4,7 @@ import logging
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any, Self, TypeVar
+from typing import Any, Self
 
 import numpy as np
 
@@ -17,8 +17,6 @@ from tsbids.bids.scans import join_entities
 from tsbids.errors import TsbidsError
 
 logger = logging.getLogger(__name__)
-
-Value = TypeVar("Value")
 
 
 @dataclass
@@ -64,7 +62,7 @@ class StageResult(str):
             self.record.outputs[role] = str(path)
         return path
 
-    def step(self, name: str, compute: Callable[[Audit], Value], *more: Any) -> Value:
+    def step[Value](self, name: str, compute: Callable[[Audit], Value], *more: Any) -> Value:
         """Compute a slow step that needs no atlas, unless its value is kept from the same scans and settings.
 
         The value may hold arrays and the classes of `tsbids.imaging`. `more` is anything else that it depends

@@ -36,7 +36,7 @@ class CrossValidation:
 
     def mean_scores(self) -> np.ndarray:
         """Each person's score over the repeats, with every fold on the same scale."""
-        return np.mean(list(map(on_one_scale, self.log_odds, self.folds)), axis=0)
+        return np.mean(list(map(on_one_scale, self.log_odds, self.folds, strict=True)), axis=0)
 
 
 def outer_folds(

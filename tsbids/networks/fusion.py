@@ -65,7 +65,7 @@ def fusion_rounds(layers: Sequence[np.ndarray], neighbours: int) -> Iterator[np.
     nearest, shares = map(np.stack, zip(*guides, strict=True))
     summed, is_lower = states.sum(axis=0), np.tri(size, dtype=bool)
     while True:
-        lower = np.hstack(summed)[:size, :size]
+        lower = summed.swapaxes(0, 1).reshape(width, width)[:size, :size]
         yield _symmetric_shares(np.where(is_lower, lower, lower.T)) + identity / 2
         summed = _diffuse(states, summed, nearest, shares, scratch)
 

@@ -3,14 +3,12 @@
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from functools import wraps
-from typing import Any, TypeVar
+from typing import Any
 
 import numpy as np
 
 from tsbids.networks.nulls import NullModel
 from tsbids.settings.graph import GraphSettings
-
-Value = TypeVar("Value")
 
 
 @dataclass(frozen=True, eq=False)
@@ -22,13 +20,13 @@ class Graph:
     seed: np.random.SeedSequence = field(default_factory=lambda: np.random.SeedSequence(0))
     systems: tuple[str, ...] = ()
     """Each node's system, where known."""
-    cut_from: "tuple[Graph, int] | None" = None
+    cut_from: tuple[Graph, int] | None = None
     """For a thresholded network: the whole one, and which of the settings' sparsities this is."""
     known: dict[Callable[..., Any], Any] = field(default_factory=dict, init=False, repr=False)
 
 
-def once(compute: Callable[[Graph], Value]) -> Callable[[Graph], Value]:
-    """Keep a function's result in the graph. `cached_property` locks out other threads in Python 3.11."""
+def once[Value](compute: Callable[[Graph], Value]) -> Callable[[Graph], Value]:
+    """Keep a function's result in the graph."""
 
     @wraps(compute)
     def remembered(graph: Graph) -> Value:

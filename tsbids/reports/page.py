@@ -89,7 +89,7 @@ class Fold:
     """Closed on screen until asked for; open in print."""
 
     title: str
-    blocks: Sequence["Block"]
+    blocks: Sequence[Block]
 
 
 @dataclass(frozen=True)

@@ -68,7 +68,7 @@ class Frame:
         self.first, self.last = np.array([(indices[0], indices[-1]) for indices in filled]).T
         margin = np.ceil(_MARGIN_MM / brain.voxel_size).astype(int)
         start, stop = np.maximum(self.first - margin, 0), np.minimum(self.last + 1 + margin, brain.shape)
-        self.crop = tuple(map(slice, start, stop))
+        self.crop = tuple(map(slice, start, stop, strict=True))
         extent_mm = (stop - start) * brain.voxel_size
         # A head is about a quarter longer than it is wide.
         tile_mm = max(extent_mm[0], extent_mm[1:].max() / 1.25)

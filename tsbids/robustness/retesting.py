@@ -90,7 +90,9 @@ class Retester:
             scope = Scope.whole(each.matrices, each.systems, graph, self.settings.random_seed)
             # Where only the people change, the main analysis has left everything in the cache.
             if variant.reach != "people" or not self.caches:
-                networks = set(map(Network, own["network"], own["sparsity"].fillna(UNTHRESHOLDED)))
+                networks = set(
+                    map(Network, own["network"], own["sparsity"].fillna(UNTHRESHOLDED), strict=True)
+                )
                 scope = scope.narrowed(networks, set(own["metric"]))
             if scope.networks:
                 cache = ProfileCache(self.caches, scope)

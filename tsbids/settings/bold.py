@@ -110,7 +110,7 @@ class BoldSettings:
                 "The high-pass limit is the lower edge of the band, as in 0.01 and 0.1.",
             )
 
-    def resolved(self) -> "BoldSettings":
+    def resolved(self) -> BoldSettings:
         """Fill in the settings whose default depends on another. A limit that stays None does not apply."""
         rule = _PUBLISHED_RULE if self.as_published else _DEFAULT_RULE
         defaults: dict[str, Any] = {"global_signal": self.strategy in ("paper", "36P"), **rule}

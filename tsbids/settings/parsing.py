@@ -4,12 +4,10 @@ import math
 from collections.abc import Iterator, Mapping
 from dataclasses import Field, dataclass, fields, is_dataclass, replace
 from types import NoneType, UnionType
-from typing import Any, TypeVar, get_args, get_origin, get_type_hints
+from typing import Any, get_args, get_origin, get_type_hints
 
 from tsbids.errors import UsageError
 from tsbids.settings.names import find_name, name_key, suggest
-
-Section = TypeVar("Section")
 
 _TRUTH = {"true": True, "yes": True, "on": True, "false": False, "no": False, "off": False}
 _EXPECTED = {bool: "true or false", int: "a whole number", float: "a number", str: "text in quotes"}
@@ -103,7 +101,7 @@ def flatten(tables: Mapping[str, Any], prefix: str = "") -> dict[str, Any]:
     return values
 
 
-def with_values(section: Section, values: Mapping[str, Any], prefix: str = "") -> Section:
+def with_values[Section](section: Section, values: Mapping[str, Any], prefix: str = "") -> Section:
     """A copy of a settings dataclass with checked values, given by dotted path, in place."""
     changes = {}
     for name, current in vars(section).items():

@@ -31,7 +31,7 @@ class Request:
     label: str = field(default_factory=_dated_label, compare=False)
     """Tells this command from all others, and begins with its date."""
 
-    def varied(self, values: Mapping[str, Any]) -> "Request":
+    def varied(self, values: Mapping[str, Any]) -> Request:
         """The same request, as if these settings had been given too. `values` is by dotted path."""
         return replace(self, settings=with_values(self.settings, values), given=self.given.union(values))
 

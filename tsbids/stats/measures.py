@@ -73,7 +73,7 @@ class Measures:
     def primary(self) -> np.ndarray:
         return self.keys["primary"].to_numpy(bool)
 
-    def only(self, chosen: np.ndarray) -> "Measures":
+    def only(self, chosen: np.ndarray) -> Measures:
         keys = self.keys.iloc[chosen].reset_index(drop=True)
         return Measures(self.name, keys, self.values[:, chosen], self.covariates)
 

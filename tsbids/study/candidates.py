@@ -19,7 +19,7 @@ from tsbids.study.participants import Visit
 class Connectome:
     """One visit's networks on one atlas. It may enter the group if it has no `reasons`."""
 
-    source: "Candidate"
+    source: Candidate
     regions: tuple[str, ...] = ()
     matrices: dict[str, np.ndarray] = field(default_factory=dict)
     """By network, with NaN for a missing region."""
@@ -36,7 +36,7 @@ class Connectome:
     def figure(self, name: str) -> float:
         return self.checks[name].value if name in self.checks else np.nan
 
-    def failing(self, category: str, *reasons: str) -> "Connectome":
+    def failing(self, category: str, *reasons: str) -> Connectome:
         """The same with further reasons. The first reason decides the category."""
         return replace(
             self, reasons=self.reasons + reasons, category=self.category if self.reasons else category

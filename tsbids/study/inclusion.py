@@ -41,7 +41,7 @@ class Pool:
     exclusions: Exclusions
     root: Path
 
-    def keeping(self, rows: Collection[str]) -> "Pool":
+    def keeping(self, rows: Collection[str]) -> Pool:
         return replace(
             self, connectomes={row: self.connectomes[row] for row in rows}, rows=self.rows.loc[list(rows)]
         )

@@ -80,7 +80,7 @@ def _from_subject_folders(root: Path) -> dict[str, np.ndarray]:
         atlas = roster.atlases[modality][0]
         read = [each.read(atlas) for each in reversed(roster.candidates[modality])]
         usable = {each.source.visit: each for each in read if not each.reasons}
-        visits = list(map(Visit, rows.participant_id, rows.session))
+        visits = list(map(Visit, rows.participant_id, rows.session, strict=True))
         if lost := [visit for visit in visits if visit not in usable]:
             raise BadDataError(
                 f"The connectomes of {listing(lost)} are gone or damaged.", "Run the group level again.", root

@@ -51,7 +51,8 @@ class Gathering:
                 cause = f"The {name} of {listing(values.index[values > 1])} changes between visits."
                 raise BadDataError(cause, "Give each person one, or use --test session.", self.design.path)
         times = pd.Series(
-            self.order.elapsed(list(map(Visit, table.participant_id, table.session))), table.index
+            self.order.elapsed(list(map(Visit, table.participant_id, table.session, strict=True))),
+            table.index,
         )
         return tuple(sessions), {modality: own.assign(time=times) for modality, own in rows.items()}
 

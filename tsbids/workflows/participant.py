@@ -70,7 +70,7 @@ def record_failure(task: SubjectTask, error: str, exit_code: int) -> SubjectReco
             discard_scratch(task.request, subject)
             survey = Survey(task)
             return publish(survey, replace(survey.attempt([]), error=error, exit_code=exit_code))
-    except (TsbidsError, OSError):
+    except TsbidsError, OSError:
         # The disk is full, or another job has the subject; the caller still reports the first failure.
         return SubjectRecord(subject, error=error, exit_code=exit_code)
 

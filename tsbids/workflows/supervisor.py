@@ -87,7 +87,7 @@ class _Worker:
                 if isinstance(message, Outcome):
                     return message
                 logging.getLogger(message.name).handle(message)
-        except (EOFError, OSError):
+        except EOFError, OSError:
             return Outcome(None, self._cause_of_death(), ExitCode.UNEXPECTED)
         if time.monotonic() > self.deadline:
             cause = f"It was stopped after {self.timeout / 60:g} minutes."

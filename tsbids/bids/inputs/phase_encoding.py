@@ -26,19 +26,19 @@ class PhaseEncoding:
     problem: str = ""
     remedy: str = ""
 
-    def _cosine(self, other: "PhaseEncoding") -> float:
+    def _cosine(self, other: PhaseEncoding) -> float:
         if self.direction is None or other.direction is None:
             return 0.0
         return float(self.direction @ other.direction)
 
-    def matches(self, other: "PhaseEncoding") -> bool:
+    def matches(self, other: PhaseEncoding) -> bool:
         """Known to share a direction, and not known to differ in how far they are distorted."""
         if self.mm_per_hz is None or other.mm_per_hz is None:
             return self._cosine(other) > _PARALLEL
         sizes = np.linalg.norm([self.mm_per_hz, other.mm_per_hz], axis=1)
         return self._cosine(other) > _PARALLEL and math.isclose(*sizes, rel_tol=0.1)
 
-    def opposes(self, other: "PhaseEncoding") -> bool:
+    def opposes(self, other: PhaseEncoding) -> bool:
         return self._cosine(other) < -_PARALLEL
 
 

@@ -4,7 +4,6 @@ from collections import defaultdict
 from collections.abc import Callable, Hashable, Iterable, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import TypeVar
 
 from tsbids.bids.datasets import Dataset
 from tsbids.bids.inputs.fieldmaps import assign_fieldmaps
@@ -17,12 +16,10 @@ from tsbids.errors import Finding, TsbidsError
 from tsbids.settings import Settings
 from tsbids.wording import listing
 
-Item = TypeVar("Item")
-
 _CHOOSE = "Choose another with --bids-filter-file."
 
 
-def grouped(items: Iterable[Item], key: Callable[[Item], Hashable]) -> list[list[Item]]:
+def grouped[Item](items: Iterable[Item], key: Callable[[Item], Hashable]) -> list[list[Item]]:
     groups = defaultdict(list)
     for item in items:
         groups[key(item)].append(item)

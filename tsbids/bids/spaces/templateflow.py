@@ -125,7 +125,7 @@ def is_whole(path: Path) -> bool:
         with gzip.open(path) as file:
             while file.read(2**22):
                 pass
-    except (OSError, EOFError, zlib.error):
+    except OSError, EOFError, zlib.error:
         return False
     return True
 

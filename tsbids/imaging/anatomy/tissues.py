@@ -28,7 +28,7 @@ class Mixture:
     deviations: np.ndarray
 
     @classmethod
-    def fit(cls, values: np.ndarray, shares: np.ndarray) -> "Mixture":
+    def fit(cls, values: np.ndarray, shares: np.ndarray) -> Mixture:
         """From `values` (n,) and their `shares` (3, n) in each class."""
         totals = np.maximum(shares.sum(axis=1), 1e-6)
         means = shares @ values / totals

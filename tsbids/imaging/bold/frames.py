@@ -4,15 +4,12 @@ import operator
 from collections.abc import Callable, Iterable, Iterator
 from functools import partial
 from itertools import chain, islice
-from typing import Any, TypeVar
+from typing import Any
 
 import numpy as np
 
 from tsbids.compute.threads import thread_map
 from tsbids.volume import Volume
-
-Item = TypeVar("Item")
-Result = TypeVar("Result")
 
 _BATCH = 16
 _REFERENCE_CANDIDATES = 12
@@ -21,19 +18,19 @@ _SAME_POSE = 1.3
 """Frames that differ by no more than this many times the difference of the stillest pair share a pose."""
 
 
-def peek(items: Iterable[Item], count: int) -> tuple[list[Item], Iterator[Item]]:
+def peek[Item](items: Iterable[Item], count: int) -> tuple[list[Item], Iterator[Item]]:
     """Return the first `count` items, and a stream that still holds them."""
     stream = iter(items)
     first = list(islice(stream, count))
     return first, chain(first, stream)
 
 
-def batches(items: Iterable[Item], size: int = _BATCH) -> Iterator[list[Item]]:
+def batches[Item](items: Iterable[Item], size: int = _BATCH) -> Iterator[list[Item]]:
     stream = iter(items)
     return iter(lambda: list(islice(stream, size)), [])
 
 
-def stream_map(function: Callable[[Item], Result], items: Iterable[Item]) -> Iterator[Result]:
+def stream_map[Item, Result](function: Callable[[Item], Result], items: Iterable[Item]) -> Iterator[Result]:
     """Map on threads. One of them fetches the next batch, as decompression cannot be split."""
     fetch = partial(next, batches(items), [])
     batch = fetch()

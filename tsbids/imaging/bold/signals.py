@@ -72,7 +72,7 @@ class Signals:
     def carpet(self) -> np.ndarray:
         return self.brain[:, ::_CARPET_STEP]
 
-    def rescaled(self, gains: np.ndarray) -> "Signals":
+    def rescaled(self, gains: np.ndarray) -> Signals:
         """Divide the first frames by their `gains`, in place, and leave out any further frames."""
 
         def divided(values: np.ndarray) -> np.ndarray:

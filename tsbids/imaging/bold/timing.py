@@ -4,7 +4,6 @@ import math
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from itertools import chain, groupby, islice
-from typing import TypeVar
 
 import numpy as np
 
@@ -12,13 +11,11 @@ from tsbids.compute.kernels import kernel
 from tsbids.imaging.registration.convolution import for_kernel
 from tsbids.volume import Volume
 
-Item = TypeVar("Item")
-
 REACH = 4
 """Frames on each side that enter the interpolation."""
 
 
-def with_neighbours(frames: Iterable[Item], reach: int) -> Iterator[tuple[Item, ...]]:
+def with_neighbours[Item](frames: Iterable[Item], reach: int) -> Iterator[tuple[Item, ...]]:
     """Yield each frame amid the `reach` before and after it. The first and last stand in past the ends."""
     stream = iter(frames)
     window = deque(list(islice(stream, 1)) * (reach + 1), maxlen=2 * reach + 1)
@@ -30,7 +27,7 @@ def with_neighbours(frames: Iterable[Item], reach: int) -> Iterator[tuple[Item, 
             yield tuple(window)
 
 
-def stretches(frames: Iterable[Item], starts_anew: Callable[[Item], bool]) -> Iterator[Iterator[Item]]:
+def stretches[Item](frames: Iterable[Item], starts_anew: Callable[[Item], bool]) -> Iterator[Iterator[Item]]:
     """Cut a stream before each frame that `starts_anew`. Each stretch must be read before the next."""
     cuts = 0
 

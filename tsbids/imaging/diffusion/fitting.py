@@ -79,7 +79,9 @@ def box_around(voxels: np.ndarray, shape: tuple[int, ...], margin: float | np.nd
     """The part of a grid, two voxels wide at least, that holds `voxels` (n, 3) and a margin."""
     low, high = np.array([(along.min(), along.max()) for along in voxels.T]).T
     starts = np.clip(np.floor(low - margin), 0, np.subtract(shape, 2)).astype(int)
-    return tuple(map(slice, starts, np.maximum(np.ceil(high + margin).astype(int) + 1, starts + 2)))
+    return tuple(
+        map(slice, starts, np.maximum(np.ceil(high + margin).astype(int) + 1, starts + 2), strict=True)
+    )
 
 
 def _gather(

@@ -41,11 +41,11 @@ class GradientTable:
     def __len__(self) -> int:
         return len(self.b_values)
 
-    def __getitem__(self, volumes: np.ndarray) -> "GradientTable":
+    def __getitem__(self, volumes: np.ndarray) -> GradientTable:
         return GradientTable(self.b_values[volumes], self.directions[volumes], self.is_b0[volumes])
 
     @classmethod
-    def concatenate(cls, tables: Sequence["GradientTable"]) -> "GradientTable":
+    def concatenate(cls, tables: Sequence[GradientTable]) -> GradientTable:
         columns = zip(*((table.b_values, table.directions, table.is_b0) for table in tables), strict=True)
         return cls(*map(np.concatenate, columns))
 
@@ -96,6 +96,6 @@ class GradientTable:
                 break
         return chosen
 
-    def rotated(self, rotations: np.ndarray) -> "GradientTable":
+    def rotated(self, rotations: np.ndarray) -> GradientTable:
         """With directions turned by one orthogonal 3 x 3 matrix, or by one for each volume."""
         return replace(self, directions=(rotations @ self.directions[:, :, None])[:, :, 0])

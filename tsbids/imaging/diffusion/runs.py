@@ -43,7 +43,7 @@ class ExaminedRun:
         b0, distortion = self.corrected.realignment.b0, self.corrected.distortion
         return b0 if distortion is None else distortion.unwarp(b0)
 
-    def with_corrections(self, **changes: object) -> "ExaminedRun":
+    def with_corrections(self, **changes: object) -> ExaminedRun:
         return replace(self, corrected=replace(self.corrected, **changes))  # type: ignore[arg-type]
 
 

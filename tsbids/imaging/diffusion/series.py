@@ -40,7 +40,7 @@ class DwiSeries:
         """Equal for the same volumes of the same file."""
         return f"{self.name} {self.numbers.tolist()}"
 
-    def divided_by(self, gains: np.ndarray) -> "DwiSeries":
+    def divided_by(self, gains: np.ndarray) -> DwiSeries:
         def volumes() -> Iterator[Volume]:
             return (
                 each.with_data(each.data / gain) for each, gain in zip(self.volumes(), gains, strict=True)
@@ -48,7 +48,7 @@ class DwiSeries:
 
         return replace(self, volumes=volumes)
 
-    def select(self, chosen: np.ndarray) -> "DwiSeries":
+    def select(self, chosen: np.ndarray) -> DwiSeries:
         """Keep the volumes where `chosen` is True."""
         return replace(
             self,

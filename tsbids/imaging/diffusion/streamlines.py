@@ -26,11 +26,11 @@ class Streamlines:
     def __len__(self) -> int:
         return len(self.seeds)
 
-    def __getitem__(self, chosen: np.ndarray | slice) -> "Streamlines":
+    def __getitem__(self, chosen: np.ndarray | slice) -> Streamlines:
         return Streamlines(self.seeds[chosen], self.ends[chosen], self.totals[chosen])
 
     @classmethod
-    def concatenate(cls, parts: list["Streamlines"]) -> "Streamlines":
+    def concatenate(cls, parts: list[Streamlines]) -> Streamlines:
         columns = zip(*((part.seeds, part.ends, part.totals) for part in parts), strict=True)
         return cls(*map(np.concatenate, columns))
 

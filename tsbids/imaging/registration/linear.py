@@ -137,7 +137,7 @@ class LinearRegistration:
         chosen = (patches.choose_patches(fixed, tiling, self._max_patches) for tiling in self._tilings)
         return [Level(each, self._model, self._contrast) for each in chosen]
 
-    def with_fixed(self, fixed: Volume) -> "LinearRegistration":
+    def with_fixed(self, fixed: Volume) -> LinearRegistration:
         """Make the same registration for another fixed image on the same grid, which is quicker."""
         other = copy(self)
         other.levels = self._levels(fixed)

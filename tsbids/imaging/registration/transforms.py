@@ -13,7 +13,7 @@ class Transform:
     are added to a point, and are zero outside that Volume.
     """
 
-    def __init__(self, *steps: "np.ndarray | Volume | Transform") -> None:
+    def __init__(self, *steps: np.ndarray | Volume | Transform) -> None:
         self.steps: list[np.ndarray | Volume] = []
         for step in steps:
             self.steps.extend(step.steps if isinstance(step, Transform) else [step])

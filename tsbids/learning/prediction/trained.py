@@ -22,7 +22,7 @@ class LinearClassifier:
         """How much lower the score would be with each feature at the training mean."""
         return person * self.weights
 
-    def scaled(self, factor: float) -> "LinearClassifier":
+    def scaled(self, factor: float) -> LinearClassifier:
         return LinearClassifier(self.weights * factor)
 
 
@@ -40,6 +40,6 @@ class TrainedModel:
         offsets = sum(offset * sample.has(modality) for modality, offset in self.offsets.items())
         return self.classifier.decide(features) + offsets
 
-    def scaled(self, factor: float) -> "TrainedModel":
+    def scaled(self, factor: float) -> TrainedModel:
         offsets = {modality: offset * factor for modality, offset in self.offsets.items()}
         return TrainedModel(self.embeddings, self.classifier.scaled(factor), offsets)

@@ -26,7 +26,7 @@ class Grid:
     gammas: np.ndarray
 
     @classmethod
-    def of_powers(cls, log2_costs: Sequence[int], log2_gammas: Sequence[int]) -> "Grid":
+    def of_powers(cls, log2_costs: Sequence[int], log2_gammas: Sequence[int]) -> Grid:
         return cls(2.0 ** np.unique(log2_costs), 2.0 ** np.unique(log2_gammas))
 
 
@@ -64,7 +64,7 @@ class RbfSvm:
         change[self.columns] = self.dual @ (np.exp(-self.gamma * distances) - np.exp(-self.gamma * without))
         return change
 
-    def scaled(self, factor: float) -> "RbfSvm":
+    def scaled(self, factor: float) -> RbfSvm:
         return replace(self, dual=self.dual * factor, intercept=self.intercept * factor)
 
 

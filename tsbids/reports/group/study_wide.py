@@ -30,7 +30,9 @@ def add_findings(words: Words, section: Section, ranked: pd.DataFrame) -> None:
     _draw_people(words, section, individuals, shown)
     if len(found):
         contrasts = map(words.contrasts.__getitem__, found.contrast)
-        plots = small_pictures(found, map(individuals.points, contrasts, individuals.values(found)))
+        plots = small_pictures(
+            found, map(individuals.points, contrasts, individuals.values(found), strict=True)
+        )
         section.add(results_table(words, "Study-wide and exploratory findings", found, plots))
 
 
