@@ -13,7 +13,7 @@ from typing import Any
 import numpy as np
 from llvmlite import ir
 from numba import extending, types
-from numba.core import cgutils
+from numba.core import cgutils, codegen
 from numba.core.errors import TypingError
 from numba.extending import models, overload, register_model
 
@@ -112,6 +112,9 @@ load, broadcast = _readers(1)
 """The vector that starts at `matrix[row, column]`, and that one value in every lane."""
 load_wide, broadcast_wide = _readers(2)
 """The same over two cache lines, which is `PADDING` doubles: one sum need then not wait for the other."""
+TILE_BYTES = VECTOR_BYTES * (2 if "+avx512f" in codegen.get_host_cpu_features() else 1)
+load_tile, broadcast_tile = _readers(TILE_BYTES // VECTOR_BYTES)
+"""The same for a row of a tile of four: as wide as lets the whole tile stay in the processor's registers."""
 
 
 @intrinsic

@@ -4,10 +4,11 @@ import numpy as np
 
 from tsbids.compute.kernels import kernel
 from tsbids.compute.simd import (
-    broadcast_wide,
+    TILE_BYTES,
+    broadcast_tile,
     lane_count,
     load,
-    load_wide,
+    load_tile,
     padded,
     padded_rows,
     prefetch,
@@ -18,7 +19,7 @@ from tsbids.learning.svm.solver import decide, initial_state, recompute_residual
 
 TOLERANCE = 1e-6
 """Far tighter than libsvm's default, since one swap in the ranking changes every later step."""
-_BLOCK = 256
+_BLOCK = 64
 """Features whose values fit in the processor's nearer caches together."""
 _DROPPED_AT_ONCE = 32
 
@@ -89,9 +90,11 @@ def _drop(order: np.ndarray, weights: np.ndarray, limit: float, count: int) -> N
 
 
 @kernel
-def _subtract_products(gram: np.ndarray, values: np.ndarray, features: np.ndarray, block: np.ndarray) -> None:
+def _subtract_products(
+    gram: np.ndarray, people: int, values: np.ndarray, features: np.ndarray, block: np.ndarray
+) -> None:
     """Take `features` out of the kernel matrix. BLAS needs a copy of them, and is slow on few people."""
-    people, lanes = values.shape[1], lane_count(values)
+    lanes = lane_count(values)
     for first in range(0, len(features), len(block)):
         count = min(len(block), len(features) - first)
         for slot in range(count):
@@ -99,20 +102,20 @@ def _subtract_products(gram: np.ndarray, values: np.ndarray, features: np.ndarra
                 store(block, slot, column, load(values, features[first + slot], column))
         coming = first + count
         for row in range(0, people, 4):
-            for column in range(0, row + 4, 2 * lanes):
+            for column in range(0, row + 4, TILE_BYTES // gram.itemsize):
                 # The next block's features lie scattered in memory, so they are sent for in good time.
                 if coming < min(first + 2 * count, len(features)):
                     for line in range(0, people, lanes):
                         prefetch(values, features[coming], line)
                     coming += 1
-                sum0, sum1 = load_wide(gram, row, column), load_wide(gram, row + 1, column)
-                sum2, sum3 = load_wide(gram, row + 2, column), load_wide(gram, row + 3, column)
+                sum0, sum1 = load_tile(gram, row, column), load_tile(gram, row + 1, column)
+                sum2, sum3 = load_tile(gram, row + 2, column), load_tile(gram, row + 3, column)
                 for slot in range(count):
-                    across = load_wide(block, slot, column)
-                    sum0 -= broadcast_wide(block, slot, row) * across
-                    sum1 -= broadcast_wide(block, slot, row + 1) * across
-                    sum2 -= broadcast_wide(block, slot, row + 2) * across
-                    sum3 -= broadcast_wide(block, slot, row + 3) * across
+                    across = load_tile(block, slot, column)
+                    sum0 -= broadcast_tile(block, slot, row) * across
+                    sum1 -= broadcast_tile(block, slot, row + 1) * across
+                    sum2 -= broadcast_tile(block, slot, row + 2) * across
+                    sum3 -= broadcast_tile(block, slot, row + 3) * across
                 store(gram, row, column, sum0)
                 store(gram, row + 1, column, sum1)
                 store(gram, row + 2, column, sum2)
@@ -180,7 +183,7 @@ def eliminate(
         weights = _absolute_weights(values, orders, sizes[step], states)
         for own_gram, order, own in zip(grams, orders, weights, strict=True):
             _drop(order, own, np.partition(own, count - 1)[count - 1], count)
-            _subtract_products(own_gram, values, order[sizes[step + 1] : sizes[step]], scratch)
+            _subtract_products(own_gram, people, values, order[sizes[step + 1] : sizes[step]], scratch)
         step += 1
 
     _finish(values, grams, states, orders, sizes[step], decisions, step, inverse, work, places)
