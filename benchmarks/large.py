@@ -1,4 +1,4 @@
-"""Whole commands on large cohorts. They take three quarters of an hour."""
+"""Whole commands on large cohorts. They take an hour or more."""
 
 from pathlib import Path
 

@@ -1,4 +1,4 @@
-"""What the second atlas and ten variants cost, from raw scans. It takes a quarter of an hour."""
+"""What the second atlas and ten variants cost, from raw scans. It takes up to half an hour."""
 
 import json
 import shutil

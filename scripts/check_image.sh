@@ -33,7 +33,7 @@ build_buildah() {
     base=$("${buildah[@]}" from scratch)
     root=$("${buildah[@]}" mount "$base")
     # Debian 14 is the first with Python 3.14.
-    debootstrap --variant=minbase --include=python3,python3-venv,ca-certificates forky "$root" > /dev/null
+    debootstrap --variant=minbase --include=python3,python3-venv,ca-certificates forky "$root" "" sid > /dev/null
     # What Debian's slim images leave out too.
     rm -rf "$root"/var/{cache/apt,lib/apt/lists}/* "$root"/usr/share/{doc,info,locale,man}/*
     # pip in the image then trusts what this machine trusts, such as a proxy.
